@@ -1,0 +1,1 @@
+"""A driver and a power profile for each board."""

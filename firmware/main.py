@@ -1,0 +1,1 @@
+"""Joins the firmware to a board."""

@@ -1,0 +1,74 @@
+"""What the firmware needs of a board and of a compiled model. Only type checkers import this module."""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+
+class Link(Protocol):
+    """A byte stream to the host. No call blocks longer than it is told to."""
+
+    def readinto(self, buffer: bytearray) -> int:
+        """Move what has arrived into `buffer`, and return the count."""
+
+    def write(self, buffer: bytearray, start: int, stop: int) -> int:
+        """Send what the link will take of `buffer[start:stop]`, and return the count."""
+
+    def wait(self, timeout_ms: int) -> None:
+        """Listen until something arrives or the time is up."""
+
+
+class Board(Protocol):
+    """The node's only way to the world."""
+
+    link: Link
+
+    def capture(self, pixels: bytearray) -> bool:
+        """Fill `pixels` with a frame of the model's shape, in RGB565 or grey. False if there is none."""
+
+    def millivolts(self) -> int:
+        """The capacitor's voltage, or 0 on steady power."""
+
+    def ticks_ms(self) -> int:
+        """A clock that wraps at 2^30."""
+
+    def random(self, count: int) -> bytes: ...
+
+    def sleep(self, duration_ms: int) -> None:
+        """Sleep with RAM kept and the link deaf."""
+
+    def deep_sleep(self, duration_ms: int) -> None:
+        """Sleep, then reboot. It does not return."""
+
+    def load_retained(self, retained: bytearray) -> None:
+        """Read the 12 bytes that survive deep sleep. After a loss of power they hold anything."""
+
+    def save_retained(self, retained: bytearray) -> None: ...
+
+
+class NodeModel(Protocol):
+    """A model as the node holds it: a generated module on a board, NumPy kernels on a desktop."""
+
+    DIGEST: bytes
+    HEIGHT: int
+    WIDTH: int
+    CHANNELS: int
+    FRAMES: int  # in a window
+    FRAME_MS: int  # between a streaming node's captures
+    CLASSES: int
+    STAGES: int  # 0 if the node streams without classifying
+    LEVELS: Sequence[tuple[int, int, int]]  # band, chroma band, step
+    TRANSFORM_INSTRUCTIONS: Sequence[int]  # [level]
+    STAGE_INSTRUCTIONS: Sequence[Sequence[int]]  # [level][stage]
+    ACCURACY: Sequence[Sequence[int]]  # [level][stage], out of network.CERTAIN
+    DEFAULT_LEVEL: int
+    DEFAULT_PRICE: int  # doubt, out of network.CERTAIN, for each million instructions
+    CODER: Any  # the layer coder's tables
+
+    logits: bytearray  # of the last stage run: int8, in eighths of a nat, already calibrated
+
+    def transform(self, level: int, pixels: bytearray, coefficients: "array[int]") -> None:
+        """Fill int16 `coefficients` [channel][block row][block column][8][8], zero outside the band."""
+
+    def run_stage(self, level: int, stage: int, coefficients: "array[int]") -> None:
+        """Run stage 0 on `coefficients`, or a later stage on what the one before it left."""

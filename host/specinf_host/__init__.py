@@ -1,0 +1,1 @@
+"""The host: links, fusion, replay and records."""

@@ -1,0 +1,75 @@
+"""What both command lines share: verbs that load on use, common options and one-line errors."""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import click
+
+from specinf_host.errors import UserError
+
+EXTRA_OF_MODULE = {
+    "av": "video",
+    "bleak": "ble",
+    "keras": "train",
+    "paho": "mqtt",
+    "sounddevice": "mic",
+    "tensorflow": "train",
+}
+
+model_option = click.option(
+    "--model", default="cifar10", show_default=True, metavar="M", help="A shipped model's name, or a folder."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines and nothing else.")
+
+
+def print_json(fields: Mapping[str, Any]) -> None:
+    print(json.dumps(fields, allow_nan=False), flush=True)
+
+
+class Verbs(click.Group):
+    """A table of verbs, each the `command` of the module of its name, so that --help imports none."""
+
+    def __init__(self, name: str, package: str, summary: str, verbs: Mapping[str, str]) -> None:
+        super().__init__(name, help=summary, context_settings={"help_option_names": ["-h", "--help"]})
+        self.package = package
+        self.verbs = verbs
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.verbs)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.verbs:
+            return None
+        return importlib.import_module(f"{self.package}.{cmd_name.replace('-', '_')}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(self.verbs.items()))
+
+    def run(self) -> None:
+        """Run from the process's arguments. A user's mistake exits 2 with one line."""
+        try:
+            sys.exit(click.version_option(package_name="specinf")(self).main(standalone_mode=False))
+        except click.exceptions.NoArgsIsHelpError as error:
+            click.echo(error.format_message())
+        except click.UsageError as error:
+            self._fail(f"{error.format_message()} See --help.")
+        except UserError as error:
+            self._fail(str(error))
+        except click.Abort:
+            sys.exit(130)
+        except OSError as error:
+            self._fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
+        except ModuleNotFoundError as error:
+            extra = EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])
+            if extra is None:
+                raise
+            self._fail(f"this needs {error.name}: in specinf's folder, run pip install '.[{extra}]'")
+
+    def _fail(self, message: str) -> NoReturn:
+        click.echo(f"{self.name}: {' '.join(message.splitlines())}", err=True)
+        sys.exit(2)

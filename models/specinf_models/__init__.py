@@ -1,0 +1,1 @@
+"""Trained models, one folder each, and the samples of the demonstration."""

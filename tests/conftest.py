@@ -1,0 +1,31 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of unpacked reference data."""
+    if "SPECINF_DATA" not in os.environ:
+        pytest.skip("SPECINF_DATA does not name the reference data")
+    return Path(os.environ["SPECINF_DATA"])
+
+
+@pytest.fixture(scope="session")
+def need_program():
+    """Finds a program. Without it the test skips or, under CI=true, fails."""
+
+    def find(name):
+        path = shutil.which(name)
+        if path is None:
+            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+            give_up(f"{name} is not installed")
+        return path
+
+    return find

@@ -1,0 +1,1 @@
+"""Desktop tools: training, the compiler, flashing, the emulator and benchmarks."""

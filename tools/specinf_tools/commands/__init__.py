@@ -1,0 +1,20 @@
+"""The verbs of specinf-tools."""
+
+from specinf_host.cli import Verbs
+
+main = Verbs(
+    "specinf-tools",
+    __name__,
+    "Train models, compile them and put them on nodes.",
+    {
+        "classify": "Say what a node would make of some images.",
+        "train": "Train a model on labelled images.",
+        "train-fusion": "Train a model on two streams.",
+        "compile": "Generate Cortex-M kernels for a model.",
+        "bundle": "Lay out a node's files for mpremote.",
+        "flash": "Put the firmware on a board and test it there.",
+        "doctor": "Diagnose a set-up.",
+        "emulate": "Start an emulated node.",
+        "bench": "Measure the published figures.",
+    },
+).run

@@ -1,0 +1,16 @@
+"""specinf-tools bench."""
+
+from specinf_host.cli import Verbs
+
+command = Verbs(
+    "bench",
+    "specinf_tools.bench",
+    "Measure the published figures.",
+    {
+        "node": "Accuracy against instructions on the emulated Cortex-M4.",
+        "codec": "Frame bytes against JPEG.",
+        "fusion": "Accuracy, bytes and latency against other fusion methods.",
+        "energy": "The gate against other policies, on energy traces.",
+        "host": "Nodes per core, start-up time and memory.",
+    },
+)
