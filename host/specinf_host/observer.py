@@ -1,0 +1,14 @@
+"""The one way to watch a run. The terminal, records, the view and MQTT are all observers."""
+
+from specinf_host.events import Event, Notice
+from specinf_host.messages import Message
+
+
+class Observer:
+    """Sees what goes into each node's fusion engine and what comes out. Times are seconds into the run."""
+
+    def message(self, node: str, message: Message | None, now: float) -> None:
+        """The engine is about to be given `message` or, if that is None, just the time."""
+
+    def event(self, event: Event | Notice, now: float) -> None:
+        """The engine or the link has something to say."""
