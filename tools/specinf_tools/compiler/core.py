@@ -1,0 +1,115 @@
+"""Runs a kernel on an emulated Cortex-M4 core, and counts its instructions and modelled cycles.
+
+The cycle model has no wait states: a load takes 2 (1 straight after another), LDRD and STRD 3, a multiple
+load or store 1 + N, a divide 7, a taken branch 2 more, and the rest 1.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import unicorn
+from unicorn import arm_const
+
+PAGE = 4096
+CODE = 0x0010_0000
+STACK = 0x2000_0000
+STACK_BYTES = PAGE  # what a kernel may ask of MicroPython's stack
+BUFFERS = 0x2001_0000
+RETURN = CODE - PAGE
+GUARD = 0xA5
+
+_ARGUMENTS = [arm_const.UC_ARM_REG_R0 + number for number in range(4)]
+_CALLEE_SAVED = [arm_const.UC_ARM_REG_R0 + number for number in range(4, 12)]
+
+
+@dataclass(frozen=True)
+class Cost:
+    instructions: int = 0
+    cycles: int = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(self.instructions + other.instructions, self.cycles + other.cycles)
+
+
+def run(kernel: bytes, *arguments: int | bytes | bytearray | np.ndarray) -> Cost:
+    """Call a kernel. A buffer is passed by its address, and changed in place unless it is `bytes`.
+
+    A write outside the buffers, or a broken calling convention, is an error.
+    """
+    core = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
+    core.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M4)
+    core.mem_map(RETURN, PAGE + _whole_pages(len(kernel)), unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+    core.mem_write(CODE, kernel)
+    core.mem_map(STACK, STACK_BYTES)
+
+    buffers = []
+    address = BUFFERS
+    for register, argument in zip(_ARGUMENTS, arguments, strict=False):
+        if isinstance(argument, int):
+            core.reg_write(register, argument & 0xFFFFFFFF)
+            continue
+        buffer = argument.data.cast("B") if isinstance(argument, np.ndarray) else memoryview(argument)
+        padded = bytes(buffer).ljust(_whole_pages(len(buffer) + 1), bytes([GUARD]))
+        core.mem_map(address, len(padded))
+        core.mem_write(address, padded)
+        core.reg_write(register, address)
+        buffers.append((address, buffer, padded))
+        address += len(padded) + 16 * PAGE
+
+    preserved = {register: register for register in _CALLEE_SAVED}
+    preserved[arm_const.UC_ARM_REG_SP] = STACK + STACK_BYTES
+    for register, value in preserved.items():
+        core.reg_write(register, value)
+    core.reg_write(arm_const.UC_ARM_REG_LR, RETURN | 1)
+
+    blocks: list[tuple[int, int]] = []
+    core.hook_add(unicorn.UC_HOOK_BLOCK, lambda _core, start, size, _: blocks.append((start, start + size)))
+    core.emu_start(CODE | 1, RETURN)
+
+    if any(core.reg_read(register) != value for register, value in preserved.items()):
+        raise RuntimeError("the kernel changed a register that belongs to its caller")
+    for address, buffer, padded in buffers:
+        after = core.mem_read(address, len(padded))
+        fixed_from = 0 if buffer.readonly else len(buffer)
+        if after[fixed_from:] != padded[fixed_from:]:
+            raise RuntimeError("the kernel wrote outside its writable buffers")
+        if not buffer.readonly:
+            buffer[:] = after[: len(buffer)]
+    return _cost(kernel, blocks)
+
+
+def _whole_pages(size: int) -> int:
+    return -(-size // PAGE) * PAGE
+
+
+def _cost(kernel: bytes, blocks: list[tuple[int, int]]) -> Cost:
+    instructions = 0
+    cycles = 2 + 2 * sum(stop != start for (_, stop), (start, _) in pairwise(blocks))
+    for (start, stop), visits in Counter(blocks).items():
+        block_cycles = list(_cycles(kernel[start - CODE : stop - CODE]))
+        instructions += visits * len(block_cycles)
+        cycles += visits * sum(block_cycles)
+    return Cost(instructions, cycles)
+
+
+def _cycles(block: bytes) -> Iterator[int]:
+    """The modelled cycles of each instruction in a straight run of code."""
+    halfwords = iter(memoryview(block).cast("H"))
+    after_load = False
+    for first in halfwords:
+        second = next(halfwords) if first >= 0xE800 else 0
+        is_load = first & 0xFE10 == 0xF810 or first & 0xF800 in (0x6800, 0x7800, 0x8800, 0x9800)
+        if is_load:
+            yield 1 if after_load else 2
+        elif first & 0xFE40 == 0xE840:  # LDRD, STRD
+            yield 3
+        elif first & 0xFE40 == 0xE800:  # LDM, STM
+            yield 1 + second.bit_count()
+        elif first & 0xFFD0 == 0xFB90:  # SDIV, UDIV
+            yield 7
+        else:
+            yield 1
+        after_load = is_load
