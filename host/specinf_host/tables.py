@@ -1,0 +1,199 @@
+"""Reads a table as people save it: any usual separator, decimal commas, title rows and blank rows."""
+
+import csv
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import mode
+
+import numpy as np
+import pandas as pd
+
+from specinf_host.errors import UserError
+
+MAX_BYTES = 1 << 30
+SAMPLE_LINES = 300
+SPACES = r"\s+"
+SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a comma may also be a decimal mark, so it comes late
+MISSING = ("", "-", "n/a", "na", "nan", "null", "none", "#n/a")
+
+_VALUE = re.compile(r"[-+−(]?[.,]?\d.*|.*\d:\d\d.*|\w{3,9}\.? \d\d?,? \d{4}")  # a number, date or time
+_UNIT = re.compile(r"[(\[].*[)\]]|[muµμnk]?(s|sec|W|V|A)(/c?m\^?[2²])?|seconds|min|h|lu?x|%|")
+_COMMA_DECIMAL = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
+_COMMA_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns are read on demand, by index from 0. Rows with nothing in them are left out."""
+
+    path: Path
+    names: list[str]  # "" where the header gives none
+    cells: pd.DataFrame  # indexed by line number
+    decimal: str | None  # None if nothing in the table shows which mark it uses
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def find(self, *names: str) -> int | None:
+        """The column called one of `names`, or else one whose name has that word. Case does not matter."""
+        columns = [words(name) for name in self.names]
+        wanted = [words(name) for name in names]
+        exact = (columns.index(name) for name in wanted if name in columns)
+        partial = (i for name in wanted for i, column in enumerate(columns) if set(name) <= set(column))
+        return next(exact, next(partial, None))
+
+    def title(self, column: int) -> str:
+        return repr(self.names[column]) if self.names[column] else f"column {column + 1}"
+
+    def is_numeric(self, column: int) -> bool:
+        return bool(self._parsed(self.cells[column].head(SAMPLE_LINES)).notna().mean() > 0.5)
+
+    def texts(self, column: int) -> list[str]:
+        return self.cells[column].fillna("").str.strip().tolist()
+
+    def numbers(self, column: int, gaps: bool = False) -> np.ndarray:
+        """The column's values. With `gaps` an empty cell is NaN; without, it is refused."""
+        cells = self.cells[column]
+        values = self._parsed(cells).to_numpy(float, na_value=np.nan)
+        unread = np.flatnonzero(~np.isfinite(values))
+        if gaps:
+            unread = unread[~cells.iloc[unread].fillna("").str.strip().str.lower().isin(MISSING)]
+        if len(unread):
+            ambiguous = _COMMA_GROUPS.fullmatch(str(cells.iloc[unread[0]]).strip())
+            advice = "a comma that may mark decimals or thousands: use a decimal point"
+            raise self.error(unread[0], column, f"has {advice}" if ambiguous else "is not a number: mend it")
+        return values
+
+    def error(self, row: int, column: int, complaint: str) -> UserError:
+        cell = self.cells[column].fillna("").iloc[row].strip()
+        where = f"{self.path}, line {self.cells.index[row]}"
+        return UserError(f"{where}: {cell[:40]!r} in {self.title(column)} {complaint}")
+
+    def _parsed(self, cells: pd.Series) -> pd.Series:
+        if self.decimal != ",":
+            try:
+                return cells.astype(float)
+            except ValueError:
+                pass
+        cells = cells.str.strip().str.replace("−", "-")
+        if self.decimal:
+            group = r"[.\s']" if self.decimal == "," else r"[,\s']"
+            grouped = cells.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+(\{self.decimal}\d*)?")
+            cells = cells.mask(grouped, cells[grouped].str.replace(group, "", regex=True))
+            cells = cells.str.replace(self.decimal, ".")
+        return pd.to_numeric(cells, errors="coerce")
+
+
+def words(name: str) -> list[str]:
+    """The lower-case words of a name such as "startTime", "start_time" or "Start time (s)"."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).lower())
+
+
+def read_table(path: Path | str) -> Table:
+    path = Path(path)
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over {MAX_BYTES >> 30} GiB: keep fewer columns, or average its rows")
+    try:
+        return _read(path)
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text: save it as CSV in UTF-8") from None
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise UserError(f"{path} is not a regular table ({str(error).strip()}): mend that line") from None
+
+
+def _read(path: Path) -> Table:
+    with path.open(encoding="utf-8-sig") as file:
+        lines = [line.rstrip("\n") for line in islice(file, SAMPLE_LINES)]
+    separator = _separator([line for line in lines if re.search(r"\w", line)])
+    rows = {number: _split(line, separator) for number, line in enumerate(lines) if re.search(r"\w", line)}
+    first = _first_data_row(rows)
+    if first is None:
+        raise UserError(f"{path} has no rows of data: give a table with a row for each record")
+    body = [row for number, row in rows.items() if number >= first]
+    width = max(map(len, body))
+    names = _names([lines[number] for number in rows if number < first], separator, mode(map(len, body)))
+    width = max(width, len(names))
+    cells = pd.read_csv(
+        path,
+        sep=separator,
+        names=range(width + 1),  # room for a trailing separator
+        index_col=False,
+        skiprows=first,
+        dtype=str,
+        na_values=[""],
+        keep_default_na=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        encoding="utf-8-sig",
+    ).iloc[:, :width]
+    cells.index += first + 1
+    lone = cells.index[cells.iloc[:, 1:].isna().all(axis=1)]
+    blank = lone[~cells.loc[lone, 0].fillna("").str.match(r"[^#]*\w").to_numpy(bool)]
+    return Table(path, names + [""] * (width - len(names)), cells.drop(blank), _decimal_mark(body, separator))
+
+
+def _split(line: str, separator: str) -> Row:
+    if separator == SPACES:
+        line, separator = " ".join(line.split()), " "
+    row = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    while row and not row[-1]:
+        row.pop()
+    return row
+
+
+def _separator(lines: list[str]) -> str:
+    """The first separator that splits most of the later lines, where a title no longer counts."""
+    later = lines[len(lines) // 2 :]
+    spaced = [_split(line, SPACES) for line in later]
+    if all(len(row) > 1 and all(re.fullmatch(r"-?\d+(,\d+)?", cell) for cell in row) for row in spaced):
+        return SPACES
+    splitting = (s for s in SEPARATORS if 2 * sum(len(_split(line, s)) > 1 for line in later) > len(later))
+    return next(splitting, ",")
+
+
+def _first_data_row(rows: dict[int, Row]) -> int | None:
+    """The first row with values, and no words, where the later rows have values."""
+    later = list(rows.values())[len(rows) // 2 :]
+    width = max(map(len, later), default=0)
+    valued = [
+        column
+        for column in range(width)
+        if 2 * sum(column < len(row) and bool(_VALUE.fullmatch(row[column])) for row in later) > len(later)
+    ]
+    for number, row in rows.items():
+        cells = [row[column] for column in valued if column < len(row) and row[column].lower() not in MISSING]
+        if cells and 2 * len(cells) >= len(valued) and all(map(_VALUE.fullmatch, cells)):
+            return number
+    return None
+
+
+def _names(lines: list[str], separator: str, width: int) -> list[str]:
+    """The names in the last of the lines above the data, joined to a row of units if that is the last."""
+    if not lines:
+        return []
+    names = _split(lines[-1].lstrip("# "), separator)
+    if len(lines) > 1 and all(map(_UNIT.fullmatch, names)):
+        above = _names(lines[:-1], separator, width)
+        if len(above) >= len(names):
+            units = names + [""] * len(above)
+            return [f"{name} {unit}".strip() for name, unit in zip(above, units, strict=False)]
+    if len(names) == 1 < width:
+        respelt = (_split(lines[-1].lstrip("# "), other) for other in SEPARATORS[::-1])
+        return next((names for names in respelt if len(names) == width), [])
+    if len(names) == width - 1:
+        return ["", *names]  # R leaves its column of row numbers unnamed
+    return names
+
+
+def _decimal_mark(rows: list[Row], separator: str) -> str | None:
+    cells = [cell for row in rows for cell in row]
+    commas = [cell for cell in cells if _COMMA_DECIMAL.fullmatch(cell)]
+    if not all(map(_COMMA_GROUPS.fullmatch, commas)):
+        return ","
+    if any(re.fullmatch(r"[-+]?[\d,]*\.\d+", cell) for cell in cells):
+        return "."
+    return "," if commas and separator == ";" else None
