@@ -42,7 +42,7 @@ class Gate:
         self.steady = not (costs and millivolts)
         if not costs or not millivolts:
             return True
-        spare = millivolts * millivolts - costs["floor"] - 2 * (costs["capture"] + costs["result"])
+        spare = millivolts * millivolts - costs["floor"] - 2 * (costs["answer"] + costs["start"])
         fill = min(max(spare, 0) * 16 // (costs["full"] - costs["floor"]), 15)
         self.level = fill * len(self._model.LEVELS) // 16
         self.price = 2048 >> fill // 2
