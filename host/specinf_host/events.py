@@ -9,6 +9,10 @@ Kind = Literal["speculate", "rollback", "commit"]
 Reason = Literal["confident", "complete", "energy", "deadline"]
 
 
+def event_id(boot_id: str, window: int) -> str:
+    return f"{boot_id}-{window}"
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """A step in a window's life: one speculate, a rollback for each change of label, then one commit."""
@@ -19,7 +23,7 @@ class Event:
     kind: Kind
     label: str
     confidence: float
-    exit: int | None  # 1 to 3; None from a node that does not classify
+    exit: int | None  # 1 to 3; 0 for a blank frame; None from a node that does not classify
     level: int
     bytes: int
     latency_ms: float

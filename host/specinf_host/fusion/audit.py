@@ -1,0 +1,51 @@
+"""Watches the real rate at which commits differ from the complete answer, and says when it has drifted."""
+
+import hashlib
+import math
+from collections import deque
+
+from specinf_host.events import Notice
+from specinf_host.fusion.settings import Settings
+from specinf_host.fusion.window import Window
+
+DRIFTED_RATIO = 3  # the test is keenest for a rate this many times the bound
+ALARM_NATS = math.log(200)
+RECENT = 200
+
+
+class Audit:
+    """A CUSUM test, over a random share of one node's windows, of the bound against a higher rate."""
+
+    def __init__(self, node: str, settings: Settings) -> None:
+        self.node = node
+        self.settings = settings
+        self._evidence = 0.0
+        self._since: deque[bool] = deque(maxlen=RECENT)  # the outcomes since the evidence was last 0
+
+    def picks(self, window: Window) -> bool:
+        """The draw is a hash of the id, so a record replays alike. A node short of energy is spared."""
+        draw = int.from_bytes(hashlib.blake2s(window.id.encode(), digest_size=4).digest()) / 2**32
+        if draw >= self.settings.audit_share or not self.settings.max_loss:
+            return False
+        return window.node_price <= window.stopping.price(self.settings.max_loss)
+
+    def note(self, differs: bool) -> list[Notice]:
+        bound = self.settings.max_loss
+        drifted = min(DRIFTED_RATIO * bound, (1 + bound) / 2)
+        self._evidence += math.log(drifted / bound if differs else (1 - drifted) / (1 - bound))
+        self._since.append(differs)
+        if 0 < self._evidence < ALARM_NATS:
+            return []
+        notices = [self._drift()] if self._evidence > 0 else []
+        self._evidence = 0
+        self._since.clear()
+        return notices
+
+    def _drift(self) -> Notice:
+        differed, audited = sum(self._since), len(self._since)
+        text = (
+            f"the data has drifted: {differed} of the last {audited} audited commits differed from the "
+            f"complete answer, where --max-loss allows {100 * self.settings.max_loss:g} %. "
+            "Listen with --record, then run specinf-host recalibrate on the record"
+        )
+        return Notice(self.node, "drift", text, {"differed": differed, "audited": audited})

@@ -1,0 +1,65 @@
+"""fusion.json: how a model's evidence combines, and the prices that keep each bound on the loss."""
+
+import json
+from bisect import bisect_right
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from specinf_host.errors import UserError
+
+FORMAT = 1
+FILE = "fusion.json"
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """When to stop at one level. Lists are indexed by the number of layers that have come."""
+
+    doubt: list[list[float]]  # logistic weights: from a belief's signs to the chance that it will change
+    cost_bytes: list[float]  # what going on costs, for all the doubt removed
+    prices: list[float]  # rising
+    bounds: list[float]  # on the loss at each price, with 90 % confidence; rising
+
+    def price(self, max_loss: float) -> float:
+        """The highest price that keeps the bound. At 0, the fallback, every window runs to completion."""
+        kept = bisect_right(self.bounds, max_loss)
+        return self.prices[kept - 1] if kept else 0.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    windows: int  # how many it rests on
+    fast_hz: float  # 0 for a camera alone
+    weights: list[list[list[float]]]  # [level][layers]: of the host's, the node's and the sound's logits
+    stopping: dict[str, list[Stopping]]  # by `situation`, then by level
+    novelty: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Calibration":
+        path = folder / FILE
+        if not path.is_file():
+            raise UserError(f"{folder} has no {FILE}, so its training did not finish: train it again")
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields.pop("format") > FORMAT:
+                raise UserError(f"{path} was saved by a newer specinf: upgrade specinf")
+            fields["stopping"] = {
+                name: [Stopping(**level) for level in levels] for name, levels in fields["stopping"].items()
+            }
+            return cls(**fields)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{path} is damaged ({error}): train the model again") from None
+
+    def save(self, folder: Path) -> None:
+        fields = {"format": FORMAT} | asdict(self)
+        short = json.loads(
+            json.dumps(fields, allow_nan=False), parse_float=lambda x: float(f"{float(x):.6g}")
+        )
+        lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in short.items())
+        (folder / FILE).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def situation(heard: bool, open_set: bool) -> str:
+    """Each situation has prices of its own, so the bound survives the loss of the fast stream."""
+    return ("both streams" if heard else "slow stream") + (", open set" if open_set else "")

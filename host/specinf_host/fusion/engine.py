@@ -1,0 +1,275 @@
+"""The fusion engine of one node: messages and the time go in; events and requests come out."""
+
+import math
+from collections import deque
+
+from specinf_host.codec import CorruptLayer
+from specinf_host.events import Event, Kind, Notice, Reason, event_id
+from specinf_host.fusion.audit import Audit
+from specinf_host.fusion.model import FusionModel
+from specinf_host.fusion.networks import Verdict
+from specinf_host.fusion.rules import PriceRule, Rule
+from specinf_host.fusion.schedule import FAST_PATIENCE_S, Schedule
+from specinf_host.fusion.settings import Settings
+from specinf_host.fusion.streams import FastStream
+from specinf_host.fusion.window import State, Window
+from specinf_host.messages import (
+    Booted,
+    Dropped,
+    Enough,
+    Layer,
+    Message,
+    More,
+    Progress,
+    Request,
+    Result,
+    Samples,
+)
+
+Output = Event | Notice | Request
+
+ASKS_BEFORE_GIVING_UP = 5
+MAX_OPEN = 256
+REMEMBERED = 256  # closed windows, so that a result sent twice is answered once
+
+
+class Engine:
+    """The same messages at the same times give the same output. Times are seconds on any steady clock."""
+
+    def __init__(
+        self, fusion: FusionModel, node: str, settings: Settings | None = None, rule: Rule | None = None
+    ) -> None:
+        self.fusion = fusion
+        self.node = node
+        self.settings = settings = settings or Settings()
+        self.rule = rule or PriceRule(settings.max_loss)
+        self._audit = Audit(node, settings)
+        self._fast = FastStream(fusion.fast_hz, fusion.fast_channels, fusion.fast_samples)
+        expected = self._fast if settings.fast_stream and fusion.fast_hz else None
+        self._schedule = None if fusion.model.network else Schedule(fusion.model, settings, expected)
+        self._boot_id = ""
+        self._windows: dict[int, Window] = {}
+        self._closed: deque[int] = deque(maxlen=REMEMBERED)
+        self._progress = Progress(0, None, 0.0)
+        self._layer_s = -math.inf  # when a layer last came
+        self._now_s = 0.0
+        self._output: list[Output] = []
+
+    def handle(self, message: Message | None, now_s: float) -> list[Output]:
+        """Take a message or, if there is none, just the time."""
+        self._now_s = now_s
+        match message:
+            case Result():
+                self._take_result(message)
+            case Layer():
+                self._take_layer(message)
+            case Samples() if self.fusion.fast_hz:
+                self._take_samples(message)
+            case Progress() if self._schedule:
+                self._progress = message
+                self._schedule.slow.note(message.captures / self._schedule.hz, now_s)
+            case Dropped():
+                self._take_dropped(message.window)
+            case Booted() if message.boot_id != self._boot_id:
+                self._restart(message.boot_id)
+        if self._schedule:
+            self._open_scheduled(self._schedule)
+        for window in list(self._windows.values()):
+            if self._wake_s(window) <= now_s:
+                self._wake(window)
+        output, self._output = self._output, []
+        return output
+
+    def tick(self, now_s: float) -> list[Output]:
+        return self.handle(None, now_s)
+
+    @property
+    def next_tick_s(self) -> float | None:
+        """When to call `tick`, if no message comes first."""
+        return min(map(self._wake_s, self._windows.values()), default=None)
+
+    # Messages
+
+    def _restart(self, boot_id: str) -> None:
+        for window in list(self._windows.values()):
+            self._abandon(window, "energy")
+        self._output = [output for output in self._output if isinstance(output, Event)]
+        self._boot_id = boot_id
+        self._closed.clear()
+        if self._schedule:
+            self._schedule.restart()
+
+    def _take_result(self, result: Result) -> None:
+        if result.label >= len(self.fusion.model.classes) or result.level >= len(self.fusion.model.levels):
+            return
+        window = self._windows.get(result.window)
+        if window is None and not self._schedule and result.window not in self._closed:
+            window = self._open(result.window, result.level)
+            window.started_s = self._now_s - result.age_s
+            window.askable = result.layers_kept
+            self._hear(window, self._fast.middle_before(window.started_s, FAST_PATIENCE_S))
+            window.live("fall due")
+        if window and not window.verdict:
+            window.verdict = Verdict(result.label, result.confidence)
+            window.exit, window.volts, window.node_price = result.exit, result.volts, result.price
+            window.wire_bytes += result.wire_bytes
+            self._advance(window)
+
+    def _take_layer(self, layer: Layer) -> None:
+        self._layer_s = self._now_s
+        window = self._windows.get(layer.window)
+        if window and window.add(layer):
+            window.waiting_s = self._now_s
+            self._advance(window)
+
+    def _take_samples(self, samples: Samples) -> None:
+        self._fast.add(samples, self._now_s)
+        for window in list(self._windows.values()):
+            if self._schedule and window.sound_late and self._schedule.heard(window):
+                self._hear(window, self._schedule.middle_s(window))
+                window.sound_late = False
+                self._advance(window)
+
+    def _take_dropped(self, capture: int | None) -> None:
+        for window in list(self._windows.values()):
+            if capture in (None, window.capture):
+                window.askable = False
+                self._advance(window)
+
+    # Time
+
+    def _open_scheduled(self, schedule: Schedule) -> None:
+        for capture, middle_s in schedule.due():
+            window = self._open(capture, len(self.fusion.model.levels) - 1)
+            window.middle_s = middle_s
+            window.askable = capture >= 0
+            self._ask(window, self.rule.ahead(window) if schedule.fast else max(self.rule.ahead(window), 1))
+
+    def _wake_s(self, window: Window) -> float:
+        if self._schedule and window.state is State.EXPECTED:
+            return self._schedule.due_s(window)
+        quiet_s = max(window.asked_s, window.waiting_s, self._layer_s)
+        return min(quiet_s + self.settings.patience_s / ASKS_BEFORE_GIVING_UP, self._give_up_s(window))
+
+    def _give_up_s(self, window: Window) -> float:
+        if window.state is State.SPECULATING and self.settings.deadline_s is not None:
+            return window.started_s + self.settings.deadline_s
+        return window.waiting_s + self.settings.patience_s
+
+    def _wake(self, window: Window) -> None:
+        if self._schedule and window.state is State.EXPECTED:
+            self._fall_due(window, self._schedule)
+        elif self._now_s >= self._give_up_s(window):
+            self._abandon(window, "deadline")
+        else:
+            wanted, window.asked = window.asked, window.layers
+            self._ask(window, wanted)
+
+    def _fall_due(self, window: Window, schedule: Schedule) -> None:
+        window.started_s = window.waiting_s = self._now_s
+        window.volts, window.node_price = self._progress.volts, self._progress.price
+        window.sound_late = not schedule.heard(window)
+        self._hear(window, schedule.middle_s(window))
+        window.live("fall due")
+        self._advance(window)
+        if window.state is State.SPECULATING and self._now_s >= self._give_up_s(window):
+            self._abandon(window, "deadline")
+
+    # A window's life
+
+    def _open(self, capture: int, level: int) -> Window:
+        if len(self._windows) >= MAX_OPEN:
+            self._abandon(next(iter(self._windows.values())), "deadline")
+        name = event_id(self._boot_id, capture)
+        window = Window(self.fusion, name, capture, level, self.settings.open_set, self._now_s)
+        self._windows[capture] = window
+        return window
+
+    def _hear(self, window: Window, middle_s: float | None) -> None:
+        if middle_s is not None:
+            samples, share = self._fast.around(middle_s)
+            window.sound = self.fusion.networks.hear(samples, share) if share else None
+
+    def _advance(self, window: Window) -> None:
+        """Act on a change in a window's evidence."""
+        try:
+            if window.state is State.DUE and not window.has_evidence:
+                self._ask_or_close(window, 1)
+            elif window.state in (State.DUE, State.SPECULATING):
+                self._decide(window)
+            elif window.state is State.COMMITTED:
+                self._follow_up(window)
+        except CorruptLayer:
+            window.payloads = window.payloads[:-1]
+            window.askable = False
+            self._advance(window)
+
+    def _decide(self, window: Window) -> None:
+        if window.state is State.DUE:
+            window.first_layers = window.layers
+        label, reason, wanted = self.rule.decide(window)
+        window.confidence = window.belief(window.layers).confidence
+        if label != window.label:
+            window.label = label
+            self._say(window, "speculate" if window.state is State.DUE else "rollback")
+        if reason is None and window.askable:
+            self._ask(window, wanted)
+            return
+        self._say(window, "commit", reason or "energy")
+        window.audited = reason in ("confident", "complete") and self._audit.picks(window)
+        if window.audited or (self.settings.whole_frames and not window.node_price):
+            window.waiting_s = self._now_s
+            self._follow_up(window)
+        else:
+            self._close(window)
+
+    def _follow_up(self, window: Window) -> None:
+        """An audited window runs to completion after its commit, to show how often that is wrong."""
+        if window.layers < window.total:
+            self._ask_or_close(window, window.total)
+            return
+        if window.audited:
+            self._output += self._audit.note(window.belief(window.total).label != window.label)
+        self._close(window)
+
+    def _abandon(self, window: Window, reason: Reason) -> None:
+        if window.state is State.SPECULATING:
+            self._say(window, "commit", reason)
+        self._close(window)
+
+    def _ask_or_close(self, window: Window, wanted: int) -> None:
+        if window.askable:
+            self._ask(window, wanted)
+        else:
+            self._close(window)
+
+    def _ask(self, window: Window, wanted: int) -> None:
+        first = max(window.asked, window.layers)
+        if window.askable and wanted > first:
+            self._output.append(More(window.capture, first, wanted))
+            window.asked, window.asked_s = wanted, self._now_s
+
+    def _close(self, window: Window) -> None:
+        window.live("close")
+        del self._windows[window.capture]
+        self._closed.append(window.capture)
+        if window.capture >= 0:
+            self._output.append(Enough(window.capture))
+
+    def _say(self, window: Window, kind: Kind, reason: Reason | None = None) -> None:
+        window.live(kind)
+        event = Event(
+            id=window.id,
+            window=max(window.capture, 0),
+            node=self.node,
+            kind=kind,
+            label=self.fusion.labels[window.label],
+            confidence=round(window.confidence, 4),
+            exit=window.exit,
+            level=window.level,
+            bytes=window.wire_bytes,
+            latency_ms=round(1000 * (self._now_s - window.started_s), 3),
+            volts=window.volts,
+            reason=reason,
+        )
+        self._output.append(event)

@@ -1,0 +1,144 @@
+"""Writes a model's fusion.json from held-out windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from specinf_host.codec import Codec
+from specinf_host.errors import UserError
+from specinf_host.fusion.bound import windows_needed
+from specinf_host.fusion.calibration import Calibration, Stopping, situation
+from specinf_host.fusion.doubt import log_softmax, signs
+from specinf_host.fusion.networks import SOUND, Networks, Sight, Sound, Verdict
+from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
+from specinf_host.fusion.stopping import Trials, fit_stopping
+from specinf_host.model import Model
+
+FRAMING_BYTES = 12  # about what a layer's packet adds
+PRIOR_WINDOWS = 5  # how many windows' worth of trust the usual weights get
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A held-out window. Examples that share one `frames` array are the same window under other noises."""
+
+    frames: np.ndarray  # uint8 (frames, H, W, C)
+    label: int
+    fast: np.ndarray | None  # (samples, channels)
+    clip: int
+    condition: str = ""  # the bound is kept under each, such as each noise level
+    verdicts: Sequence[Verdict] = ()  # the node's answer, by level
+
+
+def fit_fusion(model: Model, examples: Sequence[Example], fast_hz: float = 0) -> list[str]:
+    """Write fusion.json, and return what its user should be told."""
+    if not examples:
+        raise UserError(f"nothing was held out to calibrate on: give {windows_needed(DEFAULT_MAX_LOSS)} more")
+    networks, codec = Networks(model), Codec.load(model)
+    held_out = HeldOut(networks, examples)
+    weights = []
+    stopping: dict[str, list[Stopping]] = {}
+    for level in range(len(model.levels)):
+        sights = held_out.sights(codec, level)
+        layer_bytes = np.add(codec.expected_bytes(level), FRAMING_BYTES)
+        for heard in held_out.hearings:
+            chosen = held_out.chosen(heard)
+            opinions = held_out.opinions(chosen, sights, level, heard)
+            if len(weights) == level:
+                weights.append(_fit_weights(opinions, held_out.labels[chosen]))
+            log_chances = log_softmax(np.einsum("tloc,lo->tlc", opinions, weights[level]))
+            labels = log_chances.argmax(axis=-1)
+            trials = Trials(
+                signs(log_chances[:, :-1]),
+                labels[:, :-1] != labels[:, -1:],
+                layer_bytes,
+                held_out.windows[chosen],
+                held_out.clips[chosen],
+                held_out.conditions[chosen],
+            )
+            stopping.setdefault(situation(heard, False), []).append(fit_stopping(trials))
+    calibration = Calibration(len(held_out.frames), fast_hz, [level.tolist() for level in weights], stopping)
+    calibration.save(model.folder)
+    return shortage(calibration, DEFAULT_MAX_LOSS)
+
+
+def shortage(calibration: Calibration, max_loss: float) -> list[str]:
+    """A line that says how much data the bound needs, if it has too little."""
+    if all(level.price(max_loss) for levels in calibration.stopping.values() for level in levels):
+        return []
+    return [
+        f"{calibration.windows} held-out windows cannot show that early commits differ from the complete "
+        f"answer at most {100 * max_loss:g} % of the time, so the host will fetch every layer. That takes "
+        f"at least {windows_needed(max_loss)} windows, and about {6 * windows_needed(max_loss)} to save many bytes"
+    ]
+
+
+class HeldOut:
+    """The examples as arrays, and what the networks make of them."""
+
+    def __init__(self, networks: Networks, examples: Sequence[Example]) -> None:
+        self.networks = networks
+        self.examples = examples
+        frames = {id(example.frames): example.frames for example in examples}
+        numbers = {key: number for number, key in enumerate(frames)}
+        self.frames = np.stack(list(frames.values()))
+        self.windows = np.array([numbers[id(example.frames)] for example in examples])
+        self.labels = np.array([example.label for example in examples])
+        self.clips = np.array([example.clip for example in examples])
+        self.conditions = np.array([example.condition for example in examples])
+        self.sounds: list[Sound | None] = [
+            networks.hear(example.fast) if networks.fast and example.fast is not None else None
+            for example in examples
+        ]
+        self.hearings = [True, False] if any(self.sounds) else [False]
+
+    def chosen(self, heard: bool) -> np.ndarray:
+        """The examples that differ from one another, with the fast stream or without it."""
+        if heard:
+            return np.flatnonzero([sound is not None for sound in self.sounds])
+        silent = np.flatnonzero([sound is None for sound in self.sounds])
+        return silent if len(silent) else np.unique(self.windows, return_index=True)[1]
+
+    def sights(self, codec: Codec, level: int) -> list[list[Sight | None]]:
+        """[layers][window]"""
+        seen: list[list[Sight | None]] = [[None] * len(self.frames)]
+        return seen + [list(map(self.networks.see, frames)) for frames in codec.previews(self.frames, level)]
+
+    def opinions(
+        self, chosen: np.ndarray, sights: list[list[Sight | None]], level: int, heard: bool
+    ) -> np.ndarray:
+        """(examples, layers + 1, opinions, classes)"""
+        opinions = np.empty((len(chosen), len(sights), 3, self.networks.classes), np.float32)
+        for row, index in enumerate(chosen):
+            verdicts, sound = self.examples[index].verdicts, self.sounds[index] if heard else None
+            for layers, seen in enumerate(sights):
+                opinions[row, layers] = self.networks.opinions(
+                    seen[self.windows[index]],
+                    layers / (len(sights) - 1),
+                    verdicts[level] if verdicts else None,
+                    sound,
+                )
+        return opinions
+
+
+def _fit_weights(opinions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Weigh the complete evidence to foretell the truth, and all less complete evidence to foretell that."""
+    complete = _weigh(opinions[:, -1], np.eye(opinions.shape[-1])[labels], np.array([1, 0.3, 1]))
+    target = np.exp(log_softmax(np.einsum("toc,o->tc", opinions[:, -1], complete)))
+    partial = [_weigh(opinions[:, at], target, np.ones(3)) for at in range(opinions.shape[1] - 1)]
+    return np.array([*partial, complete])
+
+
+def _weigh(opinions: np.ndarray, target: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    def loss_and_slope(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        log_chances = log_softmax(np.einsum("toc,o->tc", opinions, weights))
+        slope = np.einsum("toc,tc->o", opinions, np.exp(log_chances) - target)
+        astray = weights - usual
+        return PRIOR_WINDOWS * astray @ astray - (
+            target * log_chances
+        ).sum(), 2 * PRIOR_WINDOWS * astray + slope
+
+    limits = [(1, 1) if row == SOUND else (0.02, None) for row in range(3)]
+    return optimize.minimize(loss_and_slope, usual, jac=True, bounds=limits).x

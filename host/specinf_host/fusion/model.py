@@ -1,0 +1,80 @@
+"""A loaded fusion model: from the evidence on a window to a belief. Many engines share one."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from specinf_host.codec import Codec, Decoder
+from specinf_host.events import UNKNOWN
+from specinf_host.fusion.calibration import Calibration, Stopping, situation
+from specinf_host.fusion.doubt import log_softmax, sigmoid, signs
+from specinf_host.fusion.networks import Networks, Sight, Sound, Verdict
+from specinf_host.model import Model
+
+OPEN_DECODERS = 256
+HEARD_SHARE = 0.9  # with less of its samples than this, a window is priced as if it had none
+
+
+class Evidence(NamedTuple):
+    level: int
+    payloads: tuple[bytes, ...]
+    verdict: Verdict | None
+    sound: Sound | None
+    open_set: bool
+
+
+class Belief(NamedTuple):
+    label: int  # an index into `FusionModel.labels`
+    confidence: float
+    doubt: float
+
+
+class FusionModel:
+    """`remember` is how many beliefs to keep, for a caller whose frames recur."""
+
+    def __init__(self, model: Model, codec: Codec | None = None, remember: int = 64) -> None:
+        self.model = model
+        self.labels = [*model.classes, UNKNOWN]
+        self.networks = Networks(model)
+        self.calibration = Calibration.load(model.folder)
+        self.codec = codec or Codec.load(model)
+        self.fast_hz = self.calibration.fast_hz if self.networks.fast else 0
+        shape = self.networks.fast.shapes[0] if self.networks.fast else (1, 0)
+        self.fast_samples, self.fast_channels = (*shape, 1)[1:3]
+        self.believe = lru_cache(remember)(self._believe)
+        self._see = lru_cache(remember)(self._decode_and_see)
+        self._decoders: dict[tuple[int, tuple[bytes, ...]], Decoder] = {}
+
+    def stopping(self, level: int, sound: Sound | None, open_set: bool) -> Stopping:
+        heard = sound is not None and sound.share >= HEARD_SHARE
+        return self.calibration.stopping[situation(heard, open_set and bool(self.calibration.novelty))][level]
+
+    def frames(self, level: int, payloads: tuple[bytes, ...]) -> np.ndarray:
+        """Decode a window's first layers, going on from the last call that had fewer of them."""
+        decoder = self._decoders.pop((level, payloads[:-1]), None) or self.codec.decoder(level)
+        for payload in payloads[decoder.layers :]:
+            decoder.add(payload)
+        self._decoders[level, payloads] = decoder
+        if len(self._decoders) > OPEN_DECODERS:
+            del self._decoders[next(iter(self._decoders))]
+        return decoder.frames()
+
+    def _decode_and_see(self, level: int, payloads: tuple[bytes, ...]) -> Sight:
+        return self.networks.see(self.frames(level, payloads))
+
+    def _believe(self, evidence: Evidence) -> Belief:
+        level, payloads, verdict, sound, open_set = evidence
+        layers, total = len(payloads), self.codec.layer_count(level)
+        if verdict and not (verdict.confidence or layers):
+            return Belief(len(self.model.classes), 0.0, 0.0)  # the node saw a black or saturated frame
+        sight = self._see(level, payloads) if layers else None
+        opinions = self.networks.opinions(sight, layers / total, verdict, sound)
+        weights = self.calibration.weights[level]
+        log_chances = log_softmax(np.dot(weights[min(layers, len(weights) - 1)], opinions))
+        label = int(log_chances.argmax())
+        doubt = 0.0
+        if layers < total:
+            table = self.stopping(level, sound, open_set).doubt
+            doubt = float(sigmoid(signs(log_chances) @ table[min(layers, len(table) - 1)]))
+        return Belief(label, float(np.exp(log_chances[label])), doubt)

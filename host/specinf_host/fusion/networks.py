@@ -1,0 +1,88 @@
+"""A model's frozen parts, and what each stream says through them. docs/fusion.md has their signatures."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from specinf_host.errors import UserError
+from specinf_host.fusion.part import Part
+from specinf_host.model import Model
+
+SLOW, FAST, HEAD, IMPUTER = "slow.tflite", "fast.tflite", "head.tflite", "imputer.tflite"
+HOST, NODE, SOUND = range(3)  # the rows of `Networks.opinions`
+LEAST_CHANCE = 1e-3  # the node's confidence is coarse, and is never taken for certainty
+
+
+class Sight(NamedTuple):
+    """What the slow encoder makes of a window's layers so far."""
+
+    features: np.ndarray
+    logits: np.ndarray | None  # from a camera's own classifier
+    contrast: float  # the standard deviation of the pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Sound:
+    """What the fast encoder makes of a window's samples."""
+
+    features: np.ndarray
+    share: float  # of the samples that came
+
+
+class Verdict(NamedTuple):
+    """The node's own answer."""
+
+    label: int
+    confidence: float
+
+
+class Networks:
+    """With a head, the encoders give features for it to fuse. Without one, each gives class logits."""
+
+    def __init__(self, model: Model) -> None:
+        if not (model.folder / SLOW).is_file():
+            raise UserError(f"{model.folder} has no {SLOW}, so its training did not finish: train it again")
+        self.classes = len(model.classes)
+        self.slow = Part(model.folder / SLOW)
+        self.fast = Part.optional(model.folder / FAST)
+        self.head = Part.optional(model.folder / HEAD)
+        self.imputer = Part.optional(model.folder / IMPUTER)
+
+    def see(self, frames: np.ndarray) -> Sight:
+        outputs = self.slow(frames)
+        contrast = float(frames.std(axis=(-3, -2), dtype=np.float32).max())
+        if self.head:
+            return Sight(outputs[0], None, contrast)
+        logits, features = sorted(outputs, key=lambda output: len(output) != self.classes)
+        return Sight(features, logits, contrast)
+
+    def hear(self, samples: np.ndarray, share: float = 1) -> Sound:
+        assert self.fast
+        return Sound(self.fast(samples)[0], share)
+
+    def opinions(
+        self, sight: Sight | None, arrived: float, verdict: Verdict | None, sound: Sound | None
+    ) -> np.ndarray:
+        """Class logits from the host's network, the node and the sound; zeros where one has nothing."""
+        opinions = np.zeros((3, self.classes), np.float32)
+        if self.head:
+            opinions[HOST] = self._fused(sight, arrived, sound)
+        else:
+            opinions[HOST] = sight.logits if sight else 0
+            opinions[SOUND] = sound.features * sound.share if sound else 0
+        if verdict:
+            chance = min(max(verdict.confidence, 1 / self.classes + LEAST_CHANCE), 1 - LEAST_CHANCE)
+            opinions[NODE, verdict.label] = np.log(chance / (1 - chance) * (self.classes - 1))
+        return opinions
+
+    def _fused(self, sight: Sight | None, arrived: float, sound: Sound | None) -> np.ndarray:
+        assert self.head and self.fast
+        slow = sight.features if sight else np.zeros(self.slow.output_sizes[0])
+        fast = sound.features if sound else np.zeros(self.fast.output_sizes[0])
+        arrival = [arrived, sound.share if sound else 0]
+        features = np.concatenate([slow, fast, arrival], dtype=np.float32)
+        if self.imputer and min(arrival) < 1:
+            imputed = self.imputer(features)[0]
+            features[: len(imputed)] = imputed
+        return self.head(features)[0]

@@ -1,0 +1,47 @@
+"""One frozen network of a fusion model, run by LiteRT."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from specinf_host.errors import UserError
+
+
+class Part:
+    """Takes float32 values of any shape, and gives its outputs as flat vectors."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=1)
+            self._interpreter.allocate_tensors()
+        except (ValueError, RuntimeError) as error:
+            raise UserError(f"LiteRT cannot run {path} ({error}): train the model again") from None
+        inputs = sorted(self._interpreter.get_input_details(), key=_place)
+        self.shapes = [tuple(map(int, tensor["shape"])) for tensor in inputs]
+        self._inputs = [tensor["index"] for tensor in inputs]
+        # The converter shuffles outputs, but their names keep the order in which they were declared.
+        outputs = sorted(self._interpreter.get_output_details(), key=lambda tensor: tensor["name"])
+        self._outputs = [tensor["index"] for tensor in outputs]
+        self.output_sizes = [math.prod(map(int, tensor["shape"])) for tensor in outputs]
+
+    @classmethod
+    def optional(cls, path: Path) -> "Part | None":
+        return cls(path) if path.is_file() else None
+
+    def __call__(self, values: np.ndarray) -> list[np.ndarray]:
+        """Run on `values`, which are dealt out in order if there are several inputs."""
+        rest = np.asarray(values, np.float32).ravel()
+        for index, shape in zip(self._inputs, self.shapes, strict=True):
+            size = math.prod(shape)
+            self._interpreter.set_tensor(index, rest[:size].reshape(shape))
+            rest = rest[size:]
+        self._interpreter.invoke()
+        return [self._interpreter.get_tensor(index).ravel() for index in self._outputs]
+
+
+def _place(tensor: dict[str, Any]) -> int:
+    """Inputs go slow, fast, arrival. Those named otherwise keep their order, in the place of `slow`."""
+    return 2 if "arrival" in tensor["name"] else "fast" in tensor["name"]

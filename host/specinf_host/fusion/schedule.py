@@ -1,0 +1,108 @@
+"""Where a streaming node's windows lie on its clock and on the fast stream's, and when each is due."""
+
+import math
+from collections.abc import Iterator
+
+from specinf_host.fusion.settings import Settings
+from specinf_host.fusion.streams import ArrivalClock, FastStream
+from specinf_host.fusion.window import Window
+from specinf_host.model import Model
+
+LEAD_S = 0.5  # a window opens this long before its last frame is captured, so that requests arrive in time
+FAST_PATIENCE_S = 0.5  # how late the fast stream may be before a window goes on without it
+
+
+class Schedule:
+    """Windows follow one another on the node's clock, or follow a table on the fast stream's."""
+
+    def __init__(self, model: Model, settings: Settings, fast: FastStream | None) -> None:
+        self.frames = model.frames
+        self.hz = model.frame_hz
+        self.span_s = model.frames / model.frame_hz
+        self.fast = fast
+        self.slow = ArrivalClock()
+        self._given_offset_s = settings.offset_s
+        self._found_offset_s: float | None = None
+        self._by_table = settings.windows is not None
+        self._middles_s = sorted(((start + end) / 2 for start, end in settings.windows or ()), reverse=True)
+        self._last: int | None = None
+
+    def restart(self) -> None:
+        """The node has booted, and its clock with it."""
+        self.slow = ArrivalClock()
+        self._found_offset_s = self._last = None
+
+    def align(self, offset_s: float) -> None:
+        self._found_offset_s = offset_s
+
+    @property
+    def arrival_offset_s(self) -> float | None:
+        if self.fast and self.fast.clock.started and self.slow.started:
+            return self.fast.clock.origin_s - self.slow.origin_s
+        return None
+
+    @property
+    def offset_s(self) -> float | None:
+        """The node's clock less the fast stream's: as given, as found, or else by arrival times."""
+        known = (self._given_offset_s, self._found_offset_s, self.arrival_offset_s)
+        return next((offset_s for offset_s in known if offset_s is not None), None)
+
+    def due(self) -> Iterator[tuple[int, float | None]]:
+        """Each window that should open now: its first capture, and its middle on the fast clock if fixed."""
+        if self.slow.started:
+            yield from self._due_by_table() if self._by_table else self._due_by_hop()
+
+    def middle_s(self, window: Window) -> float | None:
+        """A window's middle on the fast stream's clock, if there is such a stream."""
+        offset_s = self.offset_s
+        if not (self.fast and self.fast.clock.started) or offset_s is None:
+            return None
+        if window.middle_s is not None:
+            return window.middle_s
+        return window.capture / self.hz + self.span_s / 2 - offset_s
+
+    def heard(self, window: Window) -> bool:
+        """Whether the fast stream has reached the window's end."""
+        middle_s = self.middle_s(window)
+        if middle_s is None or self.fast is None:
+            return False
+        return self.fast.clock.position_s >= middle_s + self.fast.window_s / 2 - 1 / self.fast.hz
+
+    def due_s(self, window: Window) -> float:
+        """The host's time to speak of a window: when its fast samples have come, or are overdue."""
+        if self.heard(window):
+            return -math.inf
+        captured_s = self.slow.origin_s + window.capture / self.hz + self.span_s
+        middle_s = self.middle_s(window)
+        if middle_s is None or self.fast is None:
+            return captured_s
+        clock = self.fast.clock
+        expected_s = clock.origin_s + middle_s + self.fast.window_s / 2
+        return max(captured_s, min(expected_s, clock.heard_s) + FAST_PATIENCE_S)
+
+    def _horizon_s(self) -> float:
+        """How far windows open on the node's clock. The fast stream carries it on if the node falls silent."""
+        offset_s = self.offset_s
+        heard_s = self.fast.clock.position_s + offset_s if self.fast and offset_s is not None else -math.inf
+        return max(self.slow.position_s + LEAD_S, heard_s)
+
+    def _due_by_hop(self) -> Iterator[tuple[int, None]]:
+        horizon_s = self._horizon_s()
+        # A host that was away starts from the present: the node no longer has the frames between.
+        present = max(round((horizon_s - LEAD_S) * self.hz) // self.frames - 2, 0) * self.frames
+        capture = present if self._last is None else max(self._last + self.frames, present)
+        while (capture + self.frames) / self.hz <= horizon_s:
+            self._last = capture
+            yield capture, None
+            capture += self.frames
+
+    def _due_by_table(self) -> Iterator[tuple[int, float]]:
+        offset_s = self.offset_s if self.fast else self.offset_s or 0.0
+        if offset_s is None:
+            return
+        while self._middles_s and self._middles_s[-1] + offset_s + self.span_s / 2 <= self._horizon_s():
+            middle_s = self._middles_s.pop()
+            capture = round((middle_s + offset_s - self.span_s / 2) * self.hz)
+            # A capture number names one window, so a row that lands on the last one's moves a frame on.
+            self._last = capture if self._last is None else max(capture, self._last + 1)
+            yield self._last, middle_s

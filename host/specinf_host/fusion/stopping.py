@@ -1,0 +1,112 @@
+"""Learn, then test: fits the stopping rule of one level, and finds what each price loses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from specinf_host.fusion.bound import upper_bounds
+from specinf_host.fusion.calibration import Stopping
+from specinf_host.fusion.doubt import SIGNS, sigmoid
+from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
+
+PRICES = np.geomspace(1e-7, 1e-1, 121)  # doubt for each byte
+FOLDS = 5
+PLAIN_DOUBT = np.eye(SIGNS)[1] * -1  # one less the confidence: what is believed without data
+RIDGE = 2.0
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Windows run to completion. The second axis counts layers, from none to all but the last."""
+
+    signs: np.ndarray  # (trials, layers, SIGNS)
+    differs: np.ndarray  # (trials, layers): whether the answer then is not the complete answer
+    layer_bytes: np.ndarray  # (layers,): of the next layer on the wire
+    windows: np.ndarray  # which window each trial is of: a window may be tried under many noises
+    clips: np.ndarray
+    conditions: np.ndarray  # the bound is kept under each
+
+    def __getitem__(self, chosen: np.ndarray) -> "Trials":
+        by_trial = (self.windows[chosen], self.clips[chosen], self.conditions[chosen])
+        return Trials(self.signs[chosen], self.differs[chosen], self.layer_bytes, *by_trial)
+
+    def doubts(self, weights: np.ndarray) -> np.ndarray:
+        return sigmoid(np.einsum("tls,ls->tl", self.signs, weights))
+
+    def outcomes(self, worth: np.ndarray, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each trial is lost, and its bytes, at each price, given each step's doubt for a byte."""
+        stops = (np.minimum.accumulate(worth, axis=1)[..., None] >= prices).sum(axis=1)
+        lost = np.take_along_axis(np.pad(self.differs, [(0, 0), (0, 1)]), stops, axis=1)
+        return lost, np.concatenate([[0], np.cumsum(self.layer_bytes)])[stops]
+
+
+def fit_stopping(trials: Trials) -> Stopping:
+    """Each clip is tested under a rule that was learnt from other clips."""
+    fold = np.unique(trials.clips, return_inverse=True)[1] % FOLDS
+    worth = np.zeros(trials.differs.shape)
+    for tested in (fold == index for index in np.unique(fold)):
+        weights, cost = _learn(trials[~tested])
+        worth[tested] = trials[tested].doubts(weights) / cost
+    lost, _ = trials.outcomes(worth, PRICES)
+    bounds = np.zeros(len(PRICES))
+    for under in (trials.conditions == condition for condition in np.unique(trials.conditions)):
+        windows = len(np.unique(trials.windows[under]))
+        bounds = np.maximum(bounds, upper_bounds(lost[under], trials.clips[under], windows))
+    # Prices are tested in a fixed order, and the first failure ends the search: so the tests share one risk.
+    bounds = np.maximum.accumulate(bounds)
+    distinct = np.append(np.diff(bounds) > 0, True)
+    weights, cost = _learn(trials)
+    return Stopping(weights.tolist(), cost.tolist(), PRICES[distinct].tolist(), bounds[distinct].tolist())
+
+
+def _learn(trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+    """Each layer's weights lean on those of all layers together, and those on plain confidence."""
+    pooled = logistic(trials.signs.reshape(-1, SIGNS), trials.differs.ravel(), PLAIN_DOUBT)
+    layers = range(trials.differs.shape[1])
+    weights = np.array([logistic(trials.signs[:, at], trials.differs[:, at], pooled) for at in layers])
+    return weights, _cost_bytes(trials.doubts(weights), trials.layer_bytes)
+
+
+def _cost_bytes(doubts: np.ndarray, layer_bytes: np.ndarray) -> np.ndarray:
+    """The doubt at which going on just pays, over the price: found at the price of the default loss.
+
+    The next layer's bytes alone would mislead, since a layer removes only some of the doubt, and may be
+    worth having only for the sake of those after it.
+    """
+    low, high = PRICES[0], PRICES[-1]
+    for _ in range(10):
+        price = np.sqrt(low * high)
+        thresholds, loss = _best_thresholds(doubts, price * layer_bytes)
+        low, high = (price, high) if loss < DEFAULT_MAX_LOSS * 2 / 3 else (low, price)
+    return thresholds / price
+
+
+def _best_thresholds(doubts: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, float]:
+    """Backward induction: the thresholds with the least doubt left plus cost, and the mean doubt left."""
+    thresholds = costs.copy()
+    if not len(doubts):
+        return thresholds, 0
+    left, spent = np.zeros(len(doubts)), np.zeros(len(doubts))
+    for layer in reversed(range(len(costs))):
+        doubt = doubts[:, layer]
+        order = np.argsort(doubt)
+        spent += costs[layer]
+        saved = np.cumsum((left + spent - doubt)[order])
+        thresholds[layer] = max(doubt[order[saved.argmax()]] if saved.max() > 0 else 0, costs[layer])
+        stopped = doubt <= thresholds[layer]
+        left[stopped], spent[stopped] = doubt[stopped], 0
+    return thresholds, float(left.mean())
+
+
+def logistic(signs: np.ndarray, outcomes: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Logistic regression by Newton's method, drawn towards the `prior` weights."""
+    weights = prior.astype(float)
+    for _ in range(50):
+        chances = sigmoid(signs @ weights)
+        slope = signs.T @ (chances - outcomes) + RIDGE * (weights - prior)
+        curvature = (signs.T * chances * (1 - chances)) @ signs + RIDGE * np.eye(len(prior))
+        step = np.linalg.solve(curvature, slope)
+        weights -= step / max(1, np.abs(signs @ step).max(initial=0) / 4)
+        if np.abs(step).max() < 1e-3:
+            break
+    return weights

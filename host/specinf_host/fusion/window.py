@@ -1,0 +1,97 @@
+"""One window: the evidence that has come for it, and where it stands in its life."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from specinf_host.fusion.calibration import Stopping
+from specinf_host.fusion.model import Belief, Evidence, FusionModel
+from specinf_host.fusion.networks import Sound, Verdict
+from specinf_host.messages import Layer
+
+
+class State(Enum):
+    EXPECTED = auto()  # layers may be asked for, but nothing is said yet
+    DUE = auto()  # its time has come, and it speaks as soon as there is any evidence
+    SPECULATING = auto()  # a label is out, and may change
+    COMMITTED = auto()  # the label is final; layers may still be fetched, for an audit
+    CLOSED = auto()
+
+
+# A window says `speculate` once, `rollback` for each change of label, and `commit` once. Nothing else can
+# be said, in no other order, and only a window that never spoke may close without a commit.
+LIFE = {
+    (State.EXPECTED, "fall due"): State.DUE,
+    (State.EXPECTED, "close"): State.CLOSED,
+    (State.DUE, "speculate"): State.SPECULATING,
+    (State.DUE, "close"): State.CLOSED,
+    (State.SPECULATING, "rollback"): State.SPECULATING,
+    (State.SPECULATING, "commit"): State.COMMITTED,
+    (State.COMMITTED, "close"): State.CLOSED,
+}
+
+
+@dataclass(eq=False, slots=True)
+class Window:
+    fusion: FusionModel
+    id: str
+    capture: int  # the number of its first frame; below 0 if it began before the node did
+    level: int
+    open_set: bool
+    waiting_s: float  # since when nothing has come for it
+    state: State = State.EXPECTED
+
+    verdict: Verdict | None = None
+    exit: int | None = None
+    volts: float | None = None
+    node_price: float = 0.0
+    sound: Sound | None = None
+    sound_late: bool = False  # it fell due before the fast stream had reached its end
+    middle_s: float | None = None  # on the fast stream's clock, if a table fixes it
+    payloads: tuple[bytes, ...] = ()
+    early: dict[int, bytes] = field(default_factory=dict)  # layers that came before their turn
+    wire_bytes: int = 0
+
+    started_s: float = 0.0  # latency counts from here
+    first_layers: int = 0  # how many it had when it first spoke
+    label: int = -1
+    confidence: float = 0.0
+    asked: int = 0
+    asked_s: float = 0.0
+    askable: bool = True
+    audited: bool = False
+
+    @property
+    def layers(self) -> int:
+        return len(self.payloads)
+
+    @property
+    def total(self) -> int:
+        return self.fusion.codec.layer_count(self.level)
+
+    @property
+    def has_evidence(self) -> bool:
+        return bool(self.verdict or self.sound or self.payloads)
+
+    @property
+    def stopping(self) -> Stopping:
+        return self.fusion.stopping(self.level, self.sound, self.open_set)
+
+    def belief(self, layers: int) -> Belief:
+        """The belief given the first `layers` of the layers that have come."""
+        evidence = Evidence(self.level, self.payloads[:layers], self.verdict, self.sound, self.open_set)
+        return self.fusion.believe(evidence)
+
+    def add(self, layer: Layer) -> bool:
+        """Say whether there is more to see. Layers are nested, so those beyond a lost one must wait."""
+        self.wire_bytes += layer.wire_bytes
+        had = self.layers
+        if not (self.verdict or self.payloads or self.early) and layer.level < len(self.fusion.model.levels):
+            self.level = layer.level  # a streaming node's choice, first seen here
+        if layer.level == self.level and had <= layer.index < self.total:
+            self.early[layer.index] = layer.payload
+        while self.layers in self.early:
+            self.payloads += (self.early.pop(self.layers),)
+        return self.layers > had
+
+    def live(self, step: str) -> None:
+        self.state = LIFE[self.state, step]
