@@ -46,6 +46,27 @@ class Board(Protocol):
     def save_retained(self, retained: bytearray) -> None: ...
 
 
+class Sensor(Protocol):
+    """The microphone or IMU of a fast-stream node."""
+
+    HZ: int
+    CHANNELS: int
+    FULL_SCALE: int  # what a sample of 32768 stands for: 1 for sound, the range in g for an accelerometer
+
+    missed: int  # samples lost to overflow so far
+
+    def readinto(self, buffer: bytearray) -> int:
+        """Move whole samples of little-endian int16 into `buffer` without waiting, and count the bytes."""
+
+
+class Aes(Protocol):
+    """The part of `cryptolib.aes` that a node with a key uses."""
+
+    def __init__(self, key: bytes | bytearray, mode: int, /) -> None: ...
+
+    def encrypt(self, source: bytearray, target: bytearray, /) -> None: ...
+
+
 class NodeModel(Protocol):
     """A model as the node holds it: a generated module on a board, NumPy kernels on a desktop."""
 

@@ -19,7 +19,7 @@ class Result:
     window: int
     label: int
     confidence: float
-    exit: int
+    exit: int  # 0 for a black or saturated frame, which has no label
     level: int
     volts: float | None
     price: float  # the doubt that one more byte must remove to be worth the node's energy
@@ -56,6 +56,11 @@ class Dropped:
 
 
 @dataclass(frozen=True, slots=True)
+class Gone:
+    """The run has ended: nothing more will come."""
+
+
+@dataclass(frozen=True, slots=True)
 class Samples:
     """A run of the fast stream, float32 (samples, channels). A jump in `first` is a gap."""
 
@@ -80,5 +85,5 @@ class Enough:
     window: int
 
 
-Message = Booted | Result | Layer | Progress | Dropped | Samples
+Message = Booted | Result | Layer | Progress | Dropped | Gone | Samples
 Request = More | Enough

@@ -1,0 +1,158 @@
+"""The node that classifies: wake, capture, answer, give the host the layers that it asks for, sleep."""
+
+from specinf_node import packets
+from specinf_node.backlog import Backlog
+from specinf_node.compat import const, ticks_add, ticks_diff
+from specinf_node.loop import Loop
+from specinf_node.network import Network
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from specinf_node.coder import LayerCoder
+    from specinf_node.gate import Gate
+    from specinf_node.interfaces import Board, NodeModel
+
+_TRIES = const(3)
+_REPLY_MS = const(100)  # the least wait for an acknowledgement, which ends when one comes
+_STEADY_REPLY_MS = const(1000)
+_MOST_IN_FLIGHT = const(4)
+_FREE_RESULTS = const(2)  # in a turn without the gate's consent, so that a backlog always shrinks
+_NO_WINDOW = const(-1)
+
+
+class Node(Loop):
+    """With `wait_for_host` it captures only while a host listens, so that no frame goes unseen."""
+
+    def __init__(
+        self,
+        board: "Board",
+        model: "NodeModel",
+        gate: "Gate",
+        key: "bytes | None" = None,
+        coder: "LayerCoder | None" = None,
+        wait_for_host: bool = False,
+        skip_unchanged: bool = True,
+    ) -> None:
+        super().__init__(board, model, gate, key, coder, wait_for_host, 1)
+        self.network = Network(model)
+        self.backlog = Backlog(self.uplink, board.ticks_ms())
+        self._on_offer = _NO_WINDOW  # the window whose layers the host may still want
+        self._results_sent = 0  # in this turn
+        self._sleep_announced = False
+
+    def turn(self) -> None:
+        board = self.board
+        gate = self.gate
+        self.backlog.set_clock(board.ticks_ms())
+        if not self._may_start():
+            return
+        woke_at = board.ticks_ms()
+        self.millivolts = board.millivolts()
+        if gate.wake(self.millivolts):
+            if board.capture(self.pixels):
+                self.backlog.set_clock(board.ticks_ms())
+                self.answer()
+            self._deliver()
+        rest_ms = self._rest_ms(woke_at)
+        if gate.steady:
+            self._serve_until(ticks_add(board.ticks_ms(), rest_ms))
+            return
+        announce = gate.deep or self._on_offer != _NO_WINDOW or not self._sleep_announced
+        self._sleep_announced = True
+        self._withdraw_offer()
+        if gate.deep:
+            self.backlog.abandon()
+        self._sleep(rest_ms, announce and not self._silent_turns)
+
+    def answer(self) -> bool:
+        """From `pixels` to a result. True if its packet is framed already, as when nothing else is owed."""
+        gate = self.gate
+        network = self.network
+        level = gate.level
+        coefficients = self.ring[0]
+        window = self.captures
+        self.captures += 1
+        self._withdraw_offer()
+        self.model.transform(level, self.pixels, coefficients)
+        network.start(level, coefficients)
+        while gate.deepen(network):
+            network.deepen(coefficients)
+        if gate.steady or gate.listen_ms:
+            self._sender.level = level
+            self._on_offer = self._sender.oldest = window
+        self.backlog.add(window, network, self.millivolts, gate.byte_price)
+        self._results_sent = 0
+        return self.backlog.count == 1 and self.uplink.accepted and self.uplink.flush() and self._send_next()
+
+    def _withdraw_offer(self) -> None:
+        self._on_offer = _NO_WINDOW
+        self._sender.oldest = self.captures
+        self._sender.newest = self.captures - 1
+
+    def _deliver(self) -> None:
+        """Send what is owed, and listen until the host wants no more or stays silent."""
+        steady = self.gate.steady
+        uplink = self.uplink
+        backlog = self.backlog
+        if uplink.accepted and not backlog.count:
+            while self.step(0):
+                pass
+            return
+        was_silent = self._silent_turns > 0
+        if not self._may_call() and not steady:
+            return
+        if was_silent or backlog.count > 1 or not (uplink.accepted and backlog.in_flight):
+            self._repeat(was_silent)
+        patience_ms = _STEADY_REPLY_MS if steady else max(self.gate.listen_ms, _REPLY_MS)
+        for attempt in range(1, _TRIES + 1):
+            # On steady power the node goes on listening between captures, so a lost host need not delay one.
+            if self._listen(0 if steady and was_silent else patience_ms):
+                return
+            if (self._silent_turns and was_silent) or attempt == _TRIES:
+                break
+            self._repeat(attempt > 1 and self._silent_turns > 0)
+        if self._silent_turns:
+            uplink.accepted = False
+
+    def _repeat(self, afresh: bool) -> None:
+        self.uplink.call(afresh)
+        self.backlog.rewind(False)
+        self._results_sent = 0
+
+    def _listen(self, patience_ms: int) -> bool:
+        """Serve until nothing is awaited or a silence lasts too long. False if a repeat could help."""
+        ticks_ms = self.board.ticks_ms
+        busy_at = ticks_ms()
+        while True:
+            left_ms = patience_ms - ticks_diff(ticks_ms(), busy_at) if self._awaits_host() else 0
+            if self.step(left_ms):
+                busy_at = ticks_ms()
+            elif not self._awaits_host():
+                return True
+            elif left_ms <= 0:
+                return self.uplink.accepted and not (self.backlog.in_flight or self.gate.steady)
+
+    def _awaits_host(self) -> bool:
+        offer_made = self._on_offer != _NO_WINDOW and not self.backlog.due
+        return offer_made or self.backlog.in_flight > 0 or not self.uplink.accepted
+
+    def _obey(self, kind: int, window: int) -> None:
+        if kind == packets.WELCOME:
+            self.backlog.rewind(True)
+            self._results_sent = 0
+            self._sleep_announced = False
+        elif kind != packets.NOTED:
+            self.backlog.acknowledge(window, kind == packets.ENOUGH)
+            if kind == packets.ENOUGH and window == self._on_offer:
+                self._on_offer = _NO_WINDOW
+        Loop._obey(self, kind, window)
+
+    def _send_next(self) -> bool:
+        backlog = self.backlog
+        if not backlog.due or backlog.in_flight >= _MOST_IN_FLIGHT:
+            return Loop._send_next(self)
+        if self._results_sent >= _FREE_RESULTS and not self.gate.affords_layer(self.board.millivolts()):
+            return Loop._send_next(self)
+        self._results_sent += 1
+        backlog.send_next(self._on_offer, self.board.ticks_ms())
+        return True

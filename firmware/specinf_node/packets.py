@@ -1,0 +1,99 @@
+"""What the packets say, for both ends. docs/protocol.md gives the reasons and the order of things.
+
+A body is one byte for its kind, any byte strings, and then numbers below 2^30, seven bits to a byte.
+"""
+
+from specinf_node.compat import const, micropython, ptr8, ptr32
+
+VERSION = const(1)
+
+# The handshake. The first two go with OPEN_SALT, and all other packets with the session's.
+KNOCK = const(1)  # host: say hello
+HELLO = const(2)  # node: VERSION, whether it has a key, its nonce
+WELCOME = const(3)  # host: its nonce
+STATUS = const(4)  # node: boot id, model digest; results lost, how many of those a host has noted
+NOTED = const(5)  # host: results lost
+
+# From the node.
+RESULT = const(6)  # window, label, confidence, millivolts, byte price, age, depth
+PROGRESS = const(7)  # captures, level, millivolts, byte price
+DROPPED = const(8)  # window
+SLEEP = const(9)  # milliseconds
+SAMPLES = const(10)  # first sample, hertz, channels, full scale; then int16 samples to the end
+LAYER = const(0x80)  # plus the layer's index; the window's low byte, then the payload to the end
+PART = const(0xC0)  # as LAYER, with the part's number before its share of a long payload
+
+# From the host.
+HEARD = const(11)  # window
+MORE = const(12)  # window, first layer, stop
+ENOUGH = const(13)  # window
+
+MAX_NUMBERS = const(7)
+NUMBER_MASK = const(0x3FFFFFFF)
+MAX_LAYERS = const(64)
+MAX_PAYLOAD = const(240)
+LAYER_OVERHEAD = const(7)  # START, index, window, checksum and END; escapes add about 3 %
+LAST_PART = const(0x80)  # added to a part's number
+AGE_UNIT_MS = const(10)
+
+KEY_BYTES = const(16)
+NONCE_BYTES = const(8)
+BOOT_ID_BYTES = const(8)
+DIGEST_BYTES = const(8)
+HELLO_BYTES = const(3 + NONCE_BYTES)
+WELCOME_BYTES = const(1 + NONCE_BYTES)
+STATUS_NUMBERS_AT = const(1 + BOOT_ID_BYTES + DIGEST_BYTES)
+OPEN_SALT = const(0)
+
+BACKLOG = const(64)  # results that a node keeps until they are committed
+MAX_ASKS = const(32)  # runs of layers that a node owes at once
+
+# A layer names its window by one byte, so the windows that can be in question span at most 256 captures.
+MAX_RING = const(192)
+MAX_AHEAD = const(64)
+
+
+def session_salt(node_nonce: bytes) -> int:
+    return (node_nonce[0] | node_nonce[1] << 8 | node_nonce[2] << 16) or OPEN_SALT + 1
+
+
+def pack_depth(level: int, exit: int, layers_kept: bool) -> int:
+    return level << 3 | exit << 1 | layers_kept
+
+
+def unpack_depth(depth: int) -> "tuple[int, int, bool]":
+    return depth >> 3, depth >> 1 & 3, bool(depth & 1)
+
+
+@micropython.viper
+def pack(body: ptr8, at: int, numbers: ptr32, first: int, count: int) -> int:
+    """Write `count` of `numbers` from `first` on at `body[at]`, and return where they end."""
+    for index in range(first, first + count):
+        number = numbers[index]
+        while number > 127:
+            body[at] = number & 127 | 128
+            at += 1
+            number >>= 7
+        body[at] = number
+        at += 1
+    return at
+
+
+@micropython.viper
+def unpack(body: ptr8, at: int, stop: int, numbers: ptr32, count: int) -> int:
+    """Read `count` numbers from `body[at:stop]`. Returns where they end, or 0 if they are not there."""
+    for index in range(count):
+        number = 0
+        shift = 0
+        byte = 128
+        while byte > 127:
+            if at >= stop:
+                return 0
+            byte = body[at]
+            if shift == 28 and byte > 3:
+                return 0
+            number |= (byte & 127) << shift
+            shift += 7
+            at += 1
+        numbers[index] = number
+    return at
