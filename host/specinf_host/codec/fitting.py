@@ -1,0 +1,84 @@
+"""Fits a layer coder to a model's training frames."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from specinf_host.codec.codec import Codec, Plan, batches
+from specinf_host.codec.odds import count_symbols, fit_odds
+from specinf_host.codec.schedule import choose_schedule
+from specinf_host.codec.subbands import Layout
+from specinf_host.frontend import BLOCK, RGB_TO_YCBCR, Level, transform
+
+SAMPLE_VALUES = 6_000_000  # more pixels than these teach nothing new
+WINDOW_PSNR = 40.3  # where the layers of a window of several frames stop
+FIRST_BYTES = 24
+GROWTH = 1.5
+
+
+def fit_codec(
+    windows: np.ndarray,
+    levels: Sequence[Level],
+    importance: np.ndarray | float = 1,
+    first_bytes: float = FIRST_BYTES,
+    growth: float = GROWTH,
+) -> Codec:
+    """A coder for uint8 frames (N, H, W, C) or windows (N, frames, H, W, C).
+
+    The first layer takes about `first_bytes`, and each later one multiplies the total by about `growth`.
+    `importance` says how much a task minds squared error at each frequency, and so what is sent first.
+    It broadcasts to (frequency in time, channel, 8, 8).
+    """
+    sample = windows[:: windows.size // SAMPLE_VALUES + 1]
+    sample = sample.reshape(len(sample), -1, *sample.shape[-3:])
+    coefficients = [
+        np.concatenate([transform(batch, level).astype(np.int16) for batch in batches(sample)])
+        for level in levels
+    ]
+    return fit_to_coefficients(coefficients, levels, importance, first_bytes, growth)
+
+
+def fit_to_coefficients(
+    coefficients: Sequence[np.ndarray],
+    levels: Sequence[Level],
+    importance: np.ndarray | float = 1,
+    first_bytes: float = FIRST_BYTES,
+    growth: float = GROWTH,
+) -> Codec:
+    """`fit_codec` for each level's coefficients, (N, frames, channels, block rows, block columns, 8, 8)."""
+    _, frames, channels, rows, columns, _, _ = coefficients[0].shape
+    mean = np.rint(coefficients[0].mean((0, 1)).ravel() * np.sqrt(frames)) if frames > 1 else np.zeros(0)
+    layout = Layout(frames, channels, rows, columns, mean.astype(np.int16))
+    schedules, counts = [], []
+    for level, sample in zip(levels, coefficients, strict=True):
+        values = layout.split(sample)
+        kept = level.kept(channels)[:, 0, 0]
+        weights = np.broadcast_to(
+            np.maximum(importance, 1e-12) * kept, (frames, channels, BLOCK, BLOCK)
+        ).ravel()
+        final_error = _final_error(level, channels) if frames > 1 else 0
+        schedules.append(
+            choose_schedule(values, layout, weights / weights.max(), final_error, first_bytes, growth)
+        )
+        counts.append(count_symbols(values, layout, schedules[-1]))
+    odds, priors = fit_odds(np.concatenate(counts))
+    by_level = np.split(priors.astype(np.uint8), np.cumsum([len(passes) for passes in counts])[:-1])
+    plans = [
+        Plan(level, schedule, priors.tobytes(), [0.0] * len(schedule.planes))
+        for level, schedule, priors in zip(levels, schedules, by_level, strict=True)
+    ]
+    draft = Codec(layout, plans, odds, 0)
+    sizes = [draft.sizes(sample, level) for level, sample in enumerate(coefficients)]
+    plans = [
+        replace(plan, expected_bytes=size.mean(0).round(1).tolist())
+        for plan, size in zip(plans, sizes, strict=True)
+    ]
+    return Codec(layout, plans, odds, int(2 * max(size.max() for size in sizes)) + 64)
+
+
+def _final_error(level: Level, channels: int) -> float:
+    """The mean squared error, in steps, that leaves pixels at `WINDOW_PSNR` after all the rounding."""
+    gain = np.square(np.linalg.inv(RGB_TO_YCBCR)).sum() / 3 if channels == 3 else 1
+    rounding = 1 / 12
+    return max((255**2 / 10 ** (WINDOW_PSNR / 10) - rounding) / gain / level.step**2 - 2 * rounding, 1e-9)

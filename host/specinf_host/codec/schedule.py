@@ -1,0 +1,120 @@
+"""Which bit planes of which subbands each layer carries, and how a schedule is chosen."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from specinf_host.codec.subbands import AREA, Layout, cut
+from specinf_host.frontend import BLOCK
+
+UNSENT = 15  # a plane above every magnitude
+MOST_LAYERS = 16
+CENTROID = 0.42  # where magnitudes lie on average in the interval that is left to them
+VISIT_BITS = 0.06  # what coding one value costs the node, as the bits that it could have sent for that
+
+
+class Pass(NamedTuple):
+    subband: int
+    plane: int
+    first_visit: bool
+    predicted: bool
+
+    @property
+    def row(self) -> int:
+        return self.subband // BLOCK % BLOCK
+
+    @property
+    def column(self) -> int:
+        return self.subband % BLOCK
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    planes: np.ndarray  # [layer, subband]: the lowest bit plane that has been sent
+    predicted: frozenset[int]  # subbands whose blocks are like their neighbours
+
+    @cached_property
+    def layers(self) -> list[list[Pass]]:
+        """Each layer's passes: coarse planes and low frequencies first, as they tell most of the rest."""
+        before = np.vstack([np.full_like(self.planes[0], UNSENT), self.planes[:-1]])
+        layers = []
+        for olds, news in zip(before.tolist(), self.planes.tolist(), strict=True):
+            passes = []
+            for subband, (old, new) in enumerate(zip(olds, news, strict=True)):
+                if old == UNSENT != new:
+                    passes.append(Pass(subband, new, True, subband in self.predicted))
+                else:
+                    passes += [Pass(subband, plane, False, False) for plane in range(new, old)]
+            layers.append(sorted(passes, key=lambda it: (-it.plane, it.row + it.column, it.subband)))
+        return layers
+
+
+def restore(known: np.ndarray, planes: np.ndarray | int) -> np.ndarray:
+    """The likeliest float32 values, given what `cut` left of them."""
+    width = np.exp2(planes, dtype=np.float32)
+    return known * width + np.sign(known) * (CENTROID * (width - 1))
+
+
+def choose_schedule(
+    values: np.ndarray,
+    layout: Layout,
+    importance: np.ndarray,
+    final_error: float,
+    first_bytes: float,
+    growth: float,
+) -> Schedule:
+    """Layers of growing size that each remove the most error for their bits, on `values` as split.
+
+    `importance` weighs each subband's squared error in all layers but the last. That one leaves a mean
+    squared error of `final_error`; if this is 0 it completes every subband whose importance is not 0.
+    """
+    lowest = np.arange(0, layout.subbands, AREA)
+    alike = np.abs(layout.differences(values[:, lowest])).mean((0, 2)) < np.abs(values[:, lowest]).mean(
+        (0, 2)
+    )
+    predicted = lowest[alike]
+    errors, bits = _errors_and_bits(values, layout, predicted)
+    subbands = np.arange(layout.subbands)
+
+    def best(weights: np.ndarray, price: float) -> np.ndarray:
+        # Of planes that cost the same, take the highest: it is the least work.
+        return UNSENT - (weights * errors + price * bits)[::-1].argmin(0)
+
+    prices = np.geomspace(1e7, 1e-3, 800)
+    if final_error:
+        choices = (best(np.ones(1), price) for price in prices)
+        enough = (planes for planes in choices if errors[planes, subbands].mean() <= final_error)
+        last = next(enough, np.zeros_like(subbands))
+    else:
+        last = np.where(importance > 0, 0, UNSENT)
+
+    choices = np.maximum(np.minimum.accumulate([best(importance, price) for price in prices]), last)
+    sizes = bits[choices, subbands].sum(1) * layout.blocks / 8
+    total = bits[last, subbands].sum() * layout.blocks / 8
+    count = np.clip(round(np.log(max(total / first_bytes, 1)) / np.log(growth)), 0, MOST_LAYERS - 1)
+    wanted = np.geomspace(first_bytes, max(total, first_bytes), count + 1)[:-1]
+    picks = np.unique(np.abs(sizes - wanted[:, None]).argmin(1))
+    early = [choices[pick] for pick in picks if 0 < sizes[pick] < total]
+    return Schedule(np.array([*early, last], np.int16), frozenset(predicted.tolist()))
+
+
+def _errors_and_bits(
+    values: np.ndarray, layout: Layout, predicted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean squared error and entropy of a value, [plane, subband], with no context to help."""
+    errors = np.tile(np.square(values, dtype=np.float32).mean((0, 2)), (UNSENT + 1, 1))
+    bits = np.full_like(errors, VISIT_BITS)
+    bits[UNSENT] = 0
+    for plane in range(UNSENT):
+        live = np.flatnonzero(np.abs(values).max((0, 2)) >> plane)
+        exact = values[:, live]
+        known = cut(exact, plane)
+        errors[plane, live] = np.square(restore(known, plane) - exact).mean((0, 2))
+        differenced = np.isin(live, predicted)
+        known[:, differenced] = layout.differences(known[:, differenced])
+        lengths = np.frexp(known)[1]
+        shares = np.array([(lengths == length).mean((0, 2)) for length in range(lengths.max(initial=0) + 1)])
+        bits[plane, live] += lengths.mean((0, 2)) - (shares * np.log2(np.maximum(shares, 1e-9))).sum(0)
+    return errors, bits
