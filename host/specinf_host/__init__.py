@@ -1,1 +1,28 @@
-"""The host: links, fusion, replay and records."""
+"""The host: it fuses what camera nodes send. docs/api.md describes the names below."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from specinf_host.errors import UserError
+    from specinf_host.events import Event, Notice
+    from specinf_host.listener import Listener
+    from specinf_host.records import Record
+
+__all__ = ["Event", "Listener", "Notice", "Record", "UserError"]
+
+# Each name loads on first use, because every command imports this package, even for --help.
+_MODULE_OF_NAME = {
+    "Event": "events",
+    "Listener": "listener",
+    "Notice": "events",
+    "Record": "records",
+    "UserError": "errors",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF_NAME:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULE_OF_NAME[name]}"), name)

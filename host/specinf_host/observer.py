@@ -12,3 +12,18 @@ class Observer:
 
     def event(self, event: Event | Notice, now: float) -> None:
         """The engine or the link has something to say."""
+
+
+class Observers(Observer):
+    """Several as one. Each hears only what those before it have accepted without raising."""
+
+    def __init__(self, *observers: Observer) -> None:
+        self._observers = observers
+
+    def message(self, node: str, message: Message | None, now: float) -> None:
+        for observer in self._observers:
+            observer.message(node, message, now)
+
+    def event(self, event: Event | Notice, now: float) -> None:
+        for observer in self._observers:
+            observer.event(event, now)

@@ -1,11 +1,13 @@
 """Events and notices as lines, for people or as JSON."""
 
 import sys
+import time
 
 import click
 
 from specinf_host.cli import print_json
 from specinf_host.events import Event, Notice
+from specinf_host.observer import Observer
 
 COLOUR_OF_KIND = {"speculate": "bright_black", "rollback": "yellow", "commit": "green"}
 
@@ -42,3 +44,15 @@ def print_event(event: Event | Notice, as_json: bool, prefix: str = "") -> None:
         print_json(event.fields())
     else:
         click.echo(prefix + describe(event), sys.stdout)
+
+
+class Printer(Observer):
+    """Prints each event. People also see the time of day, if the run's time 0 was at Unix time `epoch_s`."""
+
+    def __init__(self, as_json: bool, epoch_s: float) -> None:
+        self._as_json = as_json
+        self._epoch_s = epoch_s
+
+    def event(self, event: Event | Notice, now: float) -> None:
+        prefix = "" if self._as_json else time.strftime("%H:%M:%S  ", time.localtime(self._epoch_s + now))
+        print_event(event, self._as_json, prefix)

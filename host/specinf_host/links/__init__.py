@@ -6,6 +6,7 @@ for what waiting cannot mend, and only before its first connection.
 """
 
 import importlib
+import re
 from collections.abc import Callable
 from typing import Protocol
 
@@ -28,9 +29,15 @@ class Hub(Protocol):
         """The node is out of reach for now."""
 
 
+def scheme_of(address: str) -> str:
+    """The kind of link, in lower case. A serial device has none."""
+    scheme = re.match(r"([a-z]{2,}):", address, re.IGNORECASE)
+    return scheme[1].lower() if scheme else ""
+
+
 async def serve(address: str, hub: Hub) -> None:
     """Join the hub to whatever `address` names, until cancelled."""
-    scheme = address.rpartition("://")[0].lower()
+    scheme = scheme_of(address)
     if scheme not in MODULE_OF_SCHEME:
         raise UserError(f"{scheme}:// is no kind of port: give a serial device, ble://NAME or mqtt://BROKER")
     await importlib.import_module(f"{__name__}.{MODULE_OF_SCHEME[scheme]}").serve(address, hub)

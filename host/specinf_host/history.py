@@ -1,0 +1,82 @@
+"""The latest windows, each with its events and its layers: what the view shows and `export` saves."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from specinf_host.codec import Codec, CorruptLayer
+from specinf_host.events import Event, Notice, event_id
+from specinf_host.messages import Booted, Layer, Message
+from specinf_host.observer import Observer
+
+
+@dataclass(slots=True)
+class Window:
+    key: int  # the history's revision at the window's first sign of life
+    node: str
+    time: float
+    revision: int = 0  # at its last
+    events: list[tuple[float, Event]] = field(default_factory=list)
+    layers: list[tuple[float, Layer]] = field(default_factory=list)  # the leading run, which is what decodes
+    early: dict[int, Layer] = field(default_factory=dict)  # layers that overtook a lost one
+
+    def add(self, layer: Layer, now: float) -> None:
+        if layer.index >= len(self.layers):
+            self.early[layer.index] = layer
+        while len(self.layers) in self.early:
+            self.layers.append((now, self.early.pop(len(self.layers))))
+
+    def steps(self) -> list[Layer | Event]:
+        """Layers and events in order of time, a layer before the events that it caused."""
+        timed: list[tuple[float, Layer | Event]] = [*self.layers, *self.events]
+        return [step for _, step in sorted(timed, key=lambda step: step[0])]
+
+    def frames(self, codec: Codec, layers: int | None = None) -> np.ndarray | None:
+        """The frames (count, height, width, channels) after the first `layers`; None if none decodes."""
+        if not self.layers:
+            return None
+        decoder = codec.decoder(self.layers[0][1].level)
+        for _, layer in self.layers[:layers]:
+            try:
+                decoder.add(layer.payload)
+            except CorruptLayer:
+                break
+        return decoder.frames() if decoder.layers else None
+
+
+class History(Observer):
+    """Holds the `capacity` windows that changed last, oldest first, and hands the others to `forget`."""
+
+    def __init__(self, capacity: int, forget: Callable[[Window], None] = lambda window: None) -> None:
+        self.windows: OrderedDict[tuple[str, str], Window] = OrderedDict()
+        self.by_key: dict[int, Window] = {}
+        self.revision = 0  # counts changes
+        self._capacity = capacity
+        self._forget = forget
+        self._boot_ids: dict[str, str] = {}
+
+    @property
+    def latest(self) -> Window | None:
+        return next(reversed(self.windows.values()), None)
+
+    def message(self, node: str, message: Message | None, now: float) -> None:
+        if isinstance(message, Booted):
+            self._boot_ids[node] = message.boot_id
+        elif isinstance(message, Layer) and node in self._boot_ids:
+            self._change(node, event_id(self._boot_ids[node], message.window), now).add(message, now)
+
+    def event(self, event: Event | Notice, now: float) -> None:
+        if isinstance(event, Event):
+            self._change(event.node, event.id, now).events.append((now, event))
+
+    def _change(self, node: str, id: str, now: float) -> Window:
+        self.revision += 1
+        window = self.windows.pop((node, id), None) or Window(self.revision, node, now)
+        window.revision = self.revision
+        self.windows[node, id] = self.by_key[window.key] = window
+        if len(self.windows) > self._capacity:
+            _, oldest = self.windows.popitem(last=False)
+            self._forget(self.by_key.pop(oldest.key))
+        return window

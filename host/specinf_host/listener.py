@@ -1,0 +1,237 @@
+"""Fuses live nodes: what `specinf-host listen` runs, and what programs iterate over."""
+
+import asyncio
+import queue
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, closing
+from functools import partial
+from pathlib import Path
+
+from specinf_host import links
+from specinf_host.audio import NodeSound, SoundFile, hear_microphone
+from specinf_host.connection import Connection
+from specinf_host.errors import UserError
+from specinf_host.events import Event, Notice
+from specinf_host.fusion import FusionModel, Settings
+from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
+from specinf_host.keys import key_for
+from specinf_host.messages import Message, Samples
+from specinf_host.model import Model
+from specinf_host.observer import Observer, Observers
+from specinf_host.options import EVERY_NODE, Options, known_labels, read_windows
+from specinf_host.ports import NAMED, Port, parse_ports
+from specinf_host.records import Recorder
+from specinf_host.selection import Selection
+from specinf_host.service import Service
+from specinf_host.station import Station
+from specinf_host.switchboard import Line, Switchboard
+
+MICROPHONE = "mic"
+PARTING_S = 0.05  # for the last acknowledgements to leave before the ports close
+
+Source = Port | SoundFile  # the microphone is the port "mic"
+
+
+class Listener(Service):
+    """The arguments are `listen`'s options. A listener runs once."""
+
+    def __init__(
+        self,
+        *ports: str,
+        model: str | Path = "cifar10",
+        audio: Sequence[str] = (),
+        windows: str | Path | None = None,
+        max_loss: float = DEFAULT_MAX_LOSS,
+        deadline_s: float | None = None,
+        only: Sequence[str] = (),
+        count: int | None = None,
+        record: str | Path | None = None,
+        mqtt: str | None = None,
+        whole_frames: bool = False,
+    ) -> None:
+        self.model = Model.load(model)
+        self.started = time.time()
+        self._start_s = time.monotonic()
+        self._ports = parse_ports(ports)
+        for port in self._ports:
+            key_for(port.address)  # a missing key is better told now than when the node comes in range
+        self._fusion = FusionModel(self.model)
+        self._sources = dict(_audio_source(text, self._ports) for text in audio)
+        if len(self._sources) < len(audio):
+            raise UserError("a node hears one source: give each --audio to a node of its own, as NODE=SOURCE")
+        if audio and not self._fusion.fast_hz:
+            raise UserError(f"the model {self.model.name} takes no sound: leave --audio out")
+        if windows and self.model.network:
+            raise UserError(
+                f"--windows is for nodes that stream, and {self.model.name}'s do not: leave it out"
+            )
+        settings = Settings(
+            max_loss=max_loss,
+            deadline_s=deadline_s,
+            windows=read_windows(Path(windows)) if windows else None,
+            whole_frames=bool(self.model.network and (whole_frames or record)),
+        )
+        self._options = Options(settings, list(self._sources), known_labels(only, self._fusion.labels), count)
+        self._record = record
+        self._mqtt = mqtt
+        self.reporters: list[Observer] = []  # hear what is reported, once it is in the record
+        self.watchers: list[Observer] = []  # hear everything, whatever `only` and `count` say
+        self._observer = Observer()
+        self._committed: set[str] = set()
+        self._lines: dict[str, Line] = {}
+        self._playing: set[str] = set()
+        super().__init__()
+
+    def __iter__(self) -> Iterator[Event | Notice]:
+        """Listen on another thread, until `count` commits have come, `stop` is called or the loop is left."""
+        inbox = _Inbox()
+        self.reporters.append(inbox)
+        thread = threading.Thread(target=inbox.fill, args=[self], daemon=True)
+        thread.start()
+        try:
+            yield from inbox
+        finally:
+            self.stop()
+            inbox.abandon()
+            thread.join()
+
+    async def _serve(self) -> None:
+        async with AsyncExitStack() as stack:
+            reporters = self.reporters
+            if self._mqtt:
+                reporters = [await self._publisher(self._mqtt, stack), *reporters]
+            if self._record:
+                recorder = Recorder(Path(self._record), self.model, self._options, self.started)
+                reporters = [stack.enter_context(closing(recorder)), *reporters]
+                self._committed = recorder.committed
+            selection = Selection(Observers(*reporters), self._options.only, self._options.count, self.stop)
+            self._observer = Observers(selection, *self.watchers)
+            stack.push_async_callback(self._end_tasks)
+            for port in self._ports:
+                self._start(links.serve(port.address, Switchboard(port.name, self._camera_line)))
+            for source in {source for source in self._sources.values() if isinstance(source, Port)}:
+                self._start_hearing(source)
+            await self._until_stopped()
+            for line in self._lines.values():
+                line.finish()
+            await asyncio.sleep(PARTING_S)
+
+    async def _publisher(self, url: str, stack: AsyncExitStack) -> Observer:
+        from specinf_host.broker import Broker, BrokerAddress, host_id
+        from specinf_host.publishing import Publisher
+
+        address = BrokerAddress.parse(url)
+        broker = Broker(address, host_id("listen", *(port.public for port in self._ports)))
+        broker.on_change = lambda connected: self._report(
+            Notice(str(address), "broker", "back" if connected else "gone; events wait for it"),
+            self._now(),
+        )
+        await stack.enter_async_context(broker.connected())
+        return Publisher(broker, self.model.name)
+
+    def _camera_line(self, node: str, address: str) -> Line | None:
+        try:
+            key = key_for(address)
+            if node in self._lines:
+                raise UserError("another port has a node of this name: give one of them another")
+        except UserError as error:  # a gateway may bring any node at any time, and the rest must go on
+            self._report(Notice(node, "refused", str(error)), self._now())
+            return None
+        engine = self._options.engine(self._fusion, node)
+        station = Station(node, self.model, engine, self._observer, key, self._committed)
+        self._lines[node] = Line(node, station, self._report, self._start_s)
+        return self._lines[node]
+
+    def _report(self, item: Event | Notice | Message, now: float) -> None:
+        if isinstance(item, Event | Notice):
+            self._observer.event(item, now)
+        if isinstance(item, Notice) and item.kind == "hello" and item.node not in self._playing:
+            source = self._source_of(item.node)
+            if isinstance(source, SoundFile) and item.node in self._lines:
+                self._playing.add(item.node)
+                self._start(source.play(self._lines[item.node].feed))
+
+    def _now(self) -> float:
+        return time.monotonic() - self._start_s
+
+    # Sound
+
+    def _source_of(self, node: str) -> Source | None:
+        return self._sources.get(node) or self._sources.get(EVERY_NODE)
+
+    def _start_hearing(self, source: Port) -> None:
+        hear = partial(self._hear, source)
+        if source.address == MICROPHONE:
+            self._start(hear_microphone(self._fusion.fast_hz, hear))
+            return
+
+        sound = NodeSound(hear)
+
+        def report(item: Event | Notice | Message, now: float) -> None:
+            if isinstance(item, Event | Notice):
+                self._report(item, now)
+            else:
+                sound.take(item, now)
+
+        def sampler_line(node: str, address: str) -> Line:
+            return Line(node, Connection(node, None, key_for(address)), report, self._start_s)
+
+        self._start(links.serve(source.address, Switchboard(None, sampler_line)))
+
+    def _hear(self, source: Port, samples: Samples) -> None:
+        for node, line in self._lines.items():
+            if self._source_of(node) == source:
+                line.feed(samples)
+
+
+def _audio_source(text: str, ports: Sequence[Port]) -> tuple[str, Source]:
+    """The node and the source in `[NODE=]mic|FILE|PORT`."""
+    node, source = EVERY_NODE, text
+    nodes = {spelling: port.node for port in ports for spelling in (port.address, port.node)}
+    prefix, equals, rest = text.partition("=")
+    if equals and not Path(text).exists():
+        if prefix in nodes or (NAMED.fullmatch(text) and any(port.is_broker for port in ports)):
+            node, source = nodes.get(prefix, prefix), rest
+        elif not Port(text).is_broker:
+            raise UserError(f"--audio is for {prefix}, which is none of the nodes: spell it as its port is")
+    if source != MICROPHONE and Path(source).is_file():
+        return node, SoundFile(Path(source))
+    is_port = links.scheme_of(source) or Path(source).is_char_device() or re.fullmatch(r"(?i)com\d+", source)
+    if not (is_port or source == MICROPHONE):
+        raise UserError(f"no sound file or port at {source}: give --audio a file, a node's port, or mic")
+    return node, Port(source)
+
+
+class _Inbox(Observer):
+    """Hands events to another thread. A reader far behind holds the listener up, and loses nothing."""
+
+    CAPACITY = 100_000
+
+    def __init__(self) -> None:
+        self._items: queue.SimpleQueue[Event | Notice | Exception | None] = queue.SimpleQueue()
+        self._abandoned = threading.Event()
+
+    def event(self, event: Event | Notice, now: float) -> None:
+        while self._items.qsize() >= self.CAPACITY and not self._abandoned.wait(PARTING_S):
+            pass
+        self._items.put(event)
+
+    def fill(self, listener: Listener) -> None:
+        try:
+            listener.run()
+        except Exception as error:
+            self._items.put(error)
+        finally:
+            self._items.put(None)
+
+    def abandon(self) -> None:
+        self._abandoned.set()
+
+    def __iter__(self) -> Iterator[Event | Notice]:
+        for item in iter(self._items.get, None):
+            if isinstance(item, Exception):
+                raise item
+            yield item

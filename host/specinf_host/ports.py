@@ -1,0 +1,58 @@
+"""Ports as users write them, `[NAME=]ADDRESS`."""
+
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from specinf_host.errors import UserError
+from specinf_host.links import scheme_of
+
+NAMED = re.compile(r"([^=:/\\]+)=(.+)", re.DOTALL)
+SPARE_DESCRIPTORS = 128
+
+
+@dataclass(frozen=True)
+class Port:
+    address: str
+    name: str | None = None
+
+    @property
+    def node(self) -> str:
+        return self.name or self.address
+
+    @property
+    def public(self) -> str:
+        """The node's name or else the address, less any credentials."""
+        return self.node.rpartition("@")[2] if self.is_broker else self.node
+
+    @property
+    def is_broker(self) -> bool:
+        return scheme_of(self.address).startswith("mqtt")
+
+
+def parse_ports(texts: Sequence[str]) -> list[Port]:
+    ports = [Port(named[2], named[1]) if (named := NAMED.fullmatch(text)) else Port(text) for text in texts]
+    seen: set[str] = set()
+    for port in ports:
+        if port.is_broker and port.name:
+            raise UserError(
+                f"a broker carries many nodes, so {port.name}= cannot name it: name them at forward"
+            )
+        if {port.node, port.address} & seen:
+            raise UserError(f"{port.public} is given twice: give it once")
+        seen |= {port.node, port.address}
+    _allow_descriptors(2 * len(ports) + SPARE_DESCRIPTORS)
+    return ports
+
+
+def _allow_descriptors(count: int) -> None:
+    """A process starts with leave to open 256 files on macOS, and 1,024 on Linux."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < count:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (count, hard))

@@ -1,0 +1,65 @@
+"""A job that runs on an event loop until it is stopped or something in it fails."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+
+class Service:
+    """Subclasses write `_serve`, which starts its tasks with `_start` and then awaits `_until_stopped`."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._stopping = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failure: BaseException | None = None
+
+    def run(self) -> None:
+        """Serve on this thread. The first failure of any task or callback is raised here."""
+        self._loop.set_exception_handler(lambda _, context: self._fail(context.get("exception")))
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve())
+        if self._failure:
+            raise self._failure
+
+    def run_until_signalled(self) -> None:
+        """The same, on the main thread: Ctrl-C or SIGTERM asks for a clean stop, and a second one insists."""
+
+        def ask_to_stop(number: int, frame: object) -> None:
+            signal.signal(number, signal.SIG_DFL)
+            self.stop()
+
+        before = {number: signal.signal(number, ask_to_stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            self.run()
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def stop(self) -> None:
+        """Safe from any thread, and at any time."""
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._stopping.set)
+
+    async def _serve(self) -> None:
+        raise NotImplementedError
+
+    def _start(self, job: Coroutine[Any, Any, None]) -> None:
+        task = self._loop.create_task(job)
+        self._tasks.add(task)
+        task.add_done_callback(lambda _: self._fail(None if task.cancelled() else task.exception()))
+
+    async def _until_stopped(self) -> None:
+        await self._stopping.wait()
+
+    async def _end_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _fail(self, failure: BaseException | None) -> None:
+        if failure:
+            self._failure = self._failure or failure
+            self._stopping.set()

@@ -1,0 +1,122 @@
+"""Joins links to stations: carries bytes both ways, keeps each station's timer, and reports what it says."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+from specinf_host.connection import Connection
+from specinf_host.events import Event, Notice
+from specinf_host.links import Write
+from specinf_host.messages import Message, Samples
+from specinf_host.station import Station
+
+WAKE_GRACE_S = 30.0  # after an announced sleep, before the node counts as gone
+
+Report = Callable[[Event | Notice | Message, float], None]
+
+
+class Line:
+    """One node's end of the host: a station, or a bare connection for a node that only sends samples."""
+
+    def __init__(self, node: str, end: Station | Connection, report: Report, start_s: float) -> None:
+        self._node = node
+        self._end = end
+        self._connection = end.connection if isinstance(end, Station) else end
+        self._report = report
+        self._start_s = start_s
+        self._loop = asyncio.get_running_loop()
+        self._write: Write | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._absence: asyncio.TimerHandle | None = None
+        self._finished = False
+
+    def opened(self, write: Write, device: str | None) -> None:
+        self._write = write
+        if self._absence:
+            self._absence.cancel()
+            self._absence = None
+        else:
+            self._say("opened", "waiting for the node's hello", device)
+        self._step(lambda now: self._end.opened(now) or ())
+
+    def received(self, data: bytes) -> None:
+        self._step(lambda now: self._end.receive(data, now))
+
+    def closed(self, why: str) -> None:
+        """A link that closes for an announced sleep is no news, unless the node oversleeps."""
+        self._write = None
+        asleep_s = (self._connection.asleep_until or 0) - self._now()
+        if asleep_s > 0:
+            self._absence = self._loop.call_later(asleep_s + WAKE_GRACE_S, self._gone, "it has not woken")
+        else:
+            self._gone(why)
+
+    def feed(self, samples: Samples) -> None:
+        if isinstance(station := self._end, Station):
+            self._step(lambda now: station.feed(samples, now))
+
+    def finish(self) -> None:
+        """Commit what is open, and take nothing more."""
+        if isinstance(self._end, Station):
+            self._step(self._end.finish)
+        self._finished = True
+
+    def _now(self) -> float:
+        return self._loop.time() - self._start_s
+
+    def _step(self, step: Callable[[float], Iterable[Event | Notice | Message]]) -> None:
+        if self._finished:
+            return
+        now = self._now()
+        # Report first: the node must not be told that a result is safe before the record has it.
+        for item in step(now):
+            self._report(item, now)
+        if (data := self._end.outgoing()) and self._write:
+            self._write(data)
+        self._set_timer()
+
+    def _set_timer(self) -> None:
+        """Most deadlines only move later, so the timer stays, and looks again when it rings."""
+        wake_s = self._end.wake_at
+        if wake_s is not None and (self._timer is None or wake_s + self._start_s < self._timer.when()):
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._loop.call_at(wake_s + self._start_s, self._ring)
+
+    def _ring(self) -> None:
+        self._timer = None
+        wake_s = self._end.wake_at
+        if wake_s is not None and wake_s <= self._now():
+            self._step(self._end.tick)
+        else:
+            self._set_timer()
+
+    def _gone(self, why: str) -> None:
+        self._absence = None
+        self._say("gone", why)
+
+    def _say(self, kind: str, text: str, device: str | None = None) -> None:
+        if not self._finished:
+            self._report(Notice(self._node, kind, text, {"device": device} if device else {}), self._now())
+
+
+class Switchboard:
+    """The hub of one port. For each node that appears there it asks for a line, by name and address."""
+
+    def __init__(self, name: str | None, new_line: Callable[[str, str], Line | None]) -> None:
+        self._name = name
+        self._new_line = new_line
+        self._lines: dict[str, Line | None] = {}
+
+    def opened(self, node: str, write: Write, device: str | None = None) -> None:
+        if node not in self._lines:
+            self._lines[node] = self._new_line(self._name or node, node)
+        if line := self._lines[node]:
+            line.opened(write, None if self._name else device)
+
+    def received(self, node: str, data: bytes) -> None:
+        if line := self._lines[node]:
+            line.received(data)
+
+    def closed(self, node: str, why: str) -> None:
+        if line := self._lines.get(node):
+            line.closed(why)

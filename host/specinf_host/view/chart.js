@@ -1,0 +1,66 @@
+// A node's windows over time: its voltage as a line, a bar as tall as each exit, and a dot for each rollback.
+
+const LEFT = 44;
+const VOLTS = { top: 8, bottom: 78 };
+const ROLLBACKS = 88;
+const EXITS = { bottom: 130, step: 11 };
+
+function scale(canvas, windows) {
+  const [first, last] = [windows[0].time, windows.at(-1).time];
+  return (time) => LEFT + 4 + ((time - first) / (last - first || 1)) * (canvas.clientWidth - LEFT - 10);
+}
+
+export function windowAt(canvas, windows, offset) {
+  const x = scale(canvas, windows);
+  const distance = (window) => Math.abs(x(window.time) - offset);
+  return windows.reduce((best, window) => (distance(window) < distance(best) ? window : best));
+}
+
+export function drawChart(canvas, windows, current, clock) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  const pen = canvas.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = "12px system-ui, sans-serif";
+  const style = getComputedStyle(canvas);
+  const use = (name) => (pen.fillStyle = pen.strokeStyle = style.getPropertyValue(`--${name}`));
+  const x = scale(canvas, windows);
+
+  const powered = windows.filter(({ last }) => last.volts !== null);
+  const volts = powered.map(({ last }) => last.volts);
+  const [low, high] = [Math.floor(Math.min(...volts) * 10) / 10, Math.floor(Math.max(...volts) * 10 + 1) / 10];
+  const y = (value) => VOLTS.bottom - ((value - low) / (high - low)) * (VOLTS.bottom - VOLTS.top);
+  use("line");
+  for (const row of [VOLTS.top, VOLTS.bottom, EXITS.bottom]) pen.fillRect(LEFT, row, width, 1);
+  use("volts");
+  pen.lineWidth = 1.5;
+  pen.beginPath();
+  for (const { time, last } of powered) pen.lineTo(x(time), y(last.volts));
+  pen.stroke();
+
+  const bar = Math.max(1, Math.min(6, (0.7 * width) / windows.length));
+  for (const exit of [3, 2, 1]) {
+    use(`exit${exit}`);
+    for (const { time } of windows.filter(({ last }) => (last.exit ?? 1) === exit)) {
+      pen.fillRect(x(time) - bar / 2, EXITS.bottom - exit * EXITS.step, bar, exit * EXITS.step);
+    }
+  }
+  use("rollback");
+  for (const { time } of windows.filter(({ rolledBack }) => rolledBack)) {
+    pen.fillRect(x(time) - 1.5, ROLLBACKS, 3, 3);
+  }
+  use("text");
+  pen.fillRect(x(current.time) - 0.5, 0, 1, EXITS.bottom + 4);
+
+  use("quiet");
+  if (powered.length) {
+    pen.fillText(`${high.toFixed(1)} V`, 0, VOLTS.top + 5);
+    pen.fillText(`${low.toFixed(1)} V`, 0, VOLTS.bottom + 4);
+  } else {
+    pen.fillText("steady power", LEFT + 12, (VOLTS.top + VOLTS.bottom) / 2 + 4);
+  }
+  pen.fillText("exit", 0, EXITS.bottom - 8);
+  pen.fillText(clock(windows[0].time), LEFT, height - 2);
+  pen.textAlign = "right";
+  pen.fillText(clock(windows.at(-1).time), width, height - 2);
+}
