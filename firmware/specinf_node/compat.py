@@ -32,7 +32,10 @@ class micropython:
 
 
 if TYPE_CHECKING:
-    ptr8 = ptr16 = ptr32 = uint = Any
+    ptr8 = Any
+    ptr16 = Any
+    ptr32 = Any
+    uint = Any
 else:
     # On CPython a pointer is the buffer itself, so its items must already have the pointer's width.
     ptr8 = ptr16 = ptr32 = uint = const

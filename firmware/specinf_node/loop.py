@@ -19,11 +19,12 @@ _DRAIN_MS = const(50)  # for the last packet before sleep
 _MOST_SKIPPED = const(16)  # turns between calls to an absent host; well within the backlog
 _REBOOT_MS = const(1000)
 
-# The retained bytes after the gate's: 5 bits of silent turns and 11 of lost results, then a check.
+# The retained bytes after the gate's: 5 bits of silent turns, a cold bit and 10 of lost results; a check.
 _COUNTS_AT = const(8)
 _CHECK_AT = const(10)
-_SILENT_BITS = const(5)
-_MOST_LOST = const(2047)
+_COLD = const(1 << 5)
+_LOST_SHIFT = const(6)
+_MOST_LOST = const(1023)
 
 
 class Loop:
@@ -153,7 +154,7 @@ class Loop:
         retained = self._retained
         self.gate.save(retained)
         lost = min(self.uplink.lost - self.uplink.lost_noted, _MOST_LOST)
-        _store(retained, _COUNTS_AT, lost << _SILENT_BITS | self._silent_turns)
+        _store(retained, _COUNTS_AT, lost << _LOST_SHIFT | _COLD * self.uplink.cold | self._silent_turns)
         _store(retained, _CHECK_AT, checksum(retained, _CHECK_AT))
         self.board.save_retained(retained)
 
@@ -165,8 +166,9 @@ class Loop:
             return
         self.gate.load(retained)
         counts = _load(retained, _COUNTS_AT)
-        self._silent_turns = counts & (1 << _SILENT_BITS) - 1
-        self.uplink.count_lost(counts >> _SILENT_BITS)
+        self._silent_turns = counts % _COLD
+        self.uplink.cold = bool(counts & _COLD)
+        self.uplink.count_lost(counts >> _LOST_SHIFT)
         # They hold for one wake only: after a crash they would describe a time long past.
         _store(retained, _CHECK_AT, ~check)
         self.board.save_retained(retained)

@@ -11,7 +11,7 @@ VERSION = const(1)
 KNOCK = const(1)  # host: say hello
 HELLO = const(2)  # node: VERSION, whether it has a key, its nonce
 WELCOME = const(3)  # host: its nonce
-STATUS = const(4)  # node: boot id, model digest; results lost, how many of those a host has noted
+STATUS = const(4)  # node: boot id, model digest; results lost, how many a host has noted, cold
 NOTED = const(5)  # host: results lost
 
 # From the node.

@@ -29,6 +29,7 @@ class Uplink:
         self.channel: "wire.Channel | None" = None  # of the session
         self.accepted = False  # whether the session's host has noted the status as it stands
         self.lost = self.lost_noted = 0  # results that no host is known to have heard
+        self.cold = True  # whether no host has yet learnt that the node lost power or was reset
         self.sent_bytes = 0
 
         self._board = board
@@ -118,7 +119,8 @@ class Uplink:
         wire.copy(self.body, 0, self._status, 0, packets.STATUS_NUMBERS_AT)
         self.numbers[0] = self.lost
         self.numbers[1] = self.lost_noted
-        self.send_body(packets.pack(self.body, packets.STATUS_NUMBERS_AT, self.numbers, 0, 2))
+        self.numbers[2] = self.cold
+        self.send_body(packets.pack(self.body, packets.STATUS_NUMBERS_AT, self.numbers, 0, 3))
 
     def _take(self, length: int) -> int:
         body = self.body
@@ -144,6 +146,7 @@ class Uplink:
         if kind == packets.NOTED:
             self.lost_noted = max(self.lost_noted, min(self.numbers[0], self.lost))
             self.accepted = self.lost_noted == self.lost
+            self.cold = False
         return kind
 
     def _take_welcome(self, salt: int, count: int) -> int:

@@ -16,6 +16,12 @@ KNOCK_GAPS_S = (0.25, 0.5, 1.0, 2.0)  # after these the host waits for the node 
 STRAYS_TO_KNOCK = 8  # packets in a row that do not fit the session
 WELCOMES_TO_DOUBT_KEY = 3
 LOSS_NOTICE_GAP_S = 5.0
+LOSS_NAMES = {
+    "corrupt": "corrupt packets",
+    "foreign": "foreign packets",
+    "lost": "results lost",
+    "restarts": "restarts of the node",
+}
 FAST_STREAM_DIGEST = bytes(packets.DIGEST_BYTES)
 
 
@@ -24,6 +30,7 @@ class Counts:
     corrupt: int = 0  # packets with a wrong checksum, cut or too long; and stretches of noise
     foreign: int = 0  # packets of no session, forged, replayed, or of an unknown kind
     lost: int = 0  # results that the node had to give up before it knew that a host had heard them
+    restarts: int = 0  # losses of power and resets, which take undelivered results with them, uncounted
 
 
 class Connection:
@@ -92,8 +99,8 @@ class Connection:
             return []
         self._losses_due = False
         counts = asdict(self.counts)
-        text = "so far {lost} results lost, {corrupt} corrupt and {foreign} foreign packets skipped"
-        return [Notice(self.name, "loss", text.format(**counts), counts)]
+        text = ", ".join(f"{LOSS_NAMES[name]}: {count}" for name, count in counts.items() if count)
+        return [Notice(self.name, "loss", text, counts)]
 
     def outgoing(self) -> bytes:
         """The bytes to write to the link now."""
@@ -163,7 +170,7 @@ class Connection:
         self._outgoing += self._offered.welcome
 
     def _take_status(self, session: Session, body: bytearray) -> Iterator[Message | Notice]:
-        (lost, lost_noted), _ = numbers_of(body, 2, packets.STATUS_NUMBERS_AT)
+        (lost, lost_noted, cold), _ = numbers_of(body, 3, packets.STATUS_NUMBERS_AT)
         boot_id = body[1 : 1 + packets.BOOT_ID_BYTES].hex()
         digest = bytes(body[1 + packets.BOOT_ID_BYTES : packets.STATUS_NUMBERS_AT])
         renewed = session is self._offered
@@ -179,6 +186,9 @@ class Connection:
         if boot is None or boot.id != boot_id:
             if boot is None:
                 yield Notice(self.name, "hello", "connected", {"private": bool(self._key)})
+            elif cold:
+                self.counts.restarts += 1
+                self._losses_due = True
             self._refusal = ""
             boot = self._boot = Boot(boot_id, self._model)
             yield Booted(boot_id)
