@@ -22,14 +22,20 @@ class Audit:
         self._evidence = 0.0
         self._since: deque[bool] = deque(maxlen=RECENT)  # the outcomes since the evidence was last 0
 
-    def picks(self, window: Window) -> bool:
-        """The draw is a hash of the id, so a record replays alike. A node short of energy is spared."""
+    def completes(self, window: Window) -> bool:
+        """Whether the window is to get all its layers, whatever they show. A needy node is spared."""
+        settings = self.settings
+        if (settings.whole_frames or not settings.max_loss) and not window.node_price:
+            return True
+        # The draw is a hash of the id, so that a record replays alike.
         draw = int.from_bytes(hashlib.blake2s(window.id.encode(), digest_size=4).digest()) / 2**32
-        if draw >= self.settings.audit_share or not self.settings.max_loss:
-            return False
-        return window.node_price <= window.stopping.price(self.settings.max_loss)
+        return draw < settings.audit_share and window.node_price <= window.stopping.price(settings.max_loss)
 
-    def note(self, differs: bool) -> list[Notice]:
+    def note(self, window: Window) -> list[Notice]:
+        """Weigh a committed window that has since been completed."""
+        if window.reason not in ("confident", "complete") or not self.settings.max_loss:
+            return []
+        differs = window.belief(window.total).label != window.label
         bound = self.settings.max_loss
         drifted = min(DRIFTED_RATIO * bound, (1 + bound) / 2)
         self._evidence += math.log(drifted / bound if differs else (1 - drifted) / (1 - bound))

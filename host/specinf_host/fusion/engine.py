@@ -17,6 +17,7 @@ from specinf_host.messages import (
     Booted,
     Dropped,
     Enough,
+    Gone,
     Layer,
     Message,
     More,
@@ -70,6 +71,8 @@ class Engine:
                 self._schedule.slow.note(message.captures / self._schedule.hz, now_s)
             case Dropped():
                 self._take_dropped(message.window)
+            case Gone():
+                self._abandon_all("deadline")
             case Booted() if message.boot_id != self._boot_id:
                 self._restart(message.boot_id)
         if self._schedule:
@@ -91,8 +94,7 @@ class Engine:
     # Messages
 
     def _restart(self, boot_id: str) -> None:
-        for window in list(self._windows.values()):
-            self._abandon(window, "energy")
+        self._abandon_all("energy")
         self._output = [output for output in self._output if isinstance(output, Event)]
         self._boot_id = boot_id
         self._closed.clear()
@@ -149,17 +151,20 @@ class Engine:
         if self._schedule and window.state is State.EXPECTED:
             return self._schedule.due_s(window)
         quiet_s = max(window.asked_s, window.waiting_s, self._layer_s)
-        return min(quiet_s + self.settings.patience_s / ASKS_BEFORE_GIVING_UP, self._give_up_s(window))
+        again_s = quiet_s + self.settings.patience_s / ASKS_BEFORE_GIVING_UP
+        return min(again_s, window.waiting_s + self.settings.patience_s, self._deadline_s(window))
 
-    def _give_up_s(self, window: Window) -> float:
+    def _deadline_s(self, window: Window) -> float:
         if window.state is State.SPECULATING and self.settings.deadline_s is not None:
             return window.started_s + self.settings.deadline_s
-        return window.waiting_s + self.settings.patience_s
+        return math.inf
 
     def _wake(self, window: Window) -> None:
         if self._schedule and window.state is State.EXPECTED:
             self._fall_due(window, self._schedule)
-        elif self._now_s >= self._give_up_s(window):
+        elif self._now_s >= self._deadline_s(window):
+            self._commit(window, "deadline")
+        elif self._now_s >= window.waiting_s + self.settings.patience_s:
             self._abandon(window, "deadline")
         else:
             wanted, window.asked = window.asked, window.layers
@@ -172,8 +177,8 @@ class Engine:
         self._hear(window, schedule.middle_s(window))
         window.live("fall due")
         self._advance(window)
-        if window.state is State.SPECULATING and self._now_s >= self._give_up_s(window):
-            self._abandon(window, "deadline")
+        if self._now_s >= self._deadline_s(window):
+            self._commit(window, "deadline")
 
     # A window's life
 
@@ -214,10 +219,13 @@ class Engine:
             self._say(window, "speculate" if window.state is State.DUE else "rollback")
         if reason is None and window.askable:
             self._ask(window, wanted)
-            return
-        self._say(window, "commit", reason or "energy")
-        window.audited = reason in ("confident", "complete") and self._audit.picks(window)
-        if window.audited or (self.settings.whole_frames and not window.node_price):
+        else:
+            self._commit(window, reason or "energy")
+
+    def _commit(self, window: Window, reason: Reason) -> None:
+        self._say(window, "commit", reason)
+        window.reason = reason
+        if self._audit.completes(window):
             window.waiting_s = self._now_s
             self._follow_up(window)
         else:
@@ -228,14 +236,17 @@ class Engine:
         if window.layers < window.total:
             self._ask_or_close(window, window.total)
             return
-        if window.audited:
-            self._output += self._audit.note(window.belief(window.total).label != window.label)
+        self._output += self._audit.note(window)
         self._close(window)
 
     def _abandon(self, window: Window, reason: Reason) -> None:
         if window.state is State.SPECULATING:
             self._say(window, "commit", reason)
         self._close(window)
+
+    def _abandon_all(self, reason: Reason) -> None:
+        for window in list(self._windows.values()):
+            self._abandon(window, reason)
 
     def _ask_or_close(self, window: Window, wanted: int) -> None:
         if window.askable:

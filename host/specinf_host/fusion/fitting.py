@@ -15,8 +15,8 @@ from specinf_host.fusion.networks import SOUND, Networks, Sight, Sound, Verdict
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
 from specinf_host.fusion.stopping import Trials, fit_stopping
 from specinf_host.model import Model
+from specinf_node.packets import LAYER_OVERHEAD
 
-FRAMING_BYTES = 12  # about what a layer's packet adds
 PRIOR_WINDOWS = 5  # how many windows' worth of trust the usual weights get
 
 
@@ -38,11 +38,11 @@ def fit_fusion(model: Model, examples: Sequence[Example], fast_hz: float = 0) ->
         raise UserError(f"nothing was held out to calibrate on: give {windows_needed(DEFAULT_MAX_LOSS)} more")
     networks, codec = Networks(model), Codec.load(model)
     held_out = HeldOut(networks, examples)
-    weights = []
+    weights: list[np.ndarray] = []
     stopping: dict[str, list[Stopping]] = {}
     for level in range(len(model.levels)):
         sights = held_out.sights(codec, level)
-        layer_bytes = np.add(codec.expected_bytes(level), FRAMING_BYTES)
+        layer_bytes = np.add(codec.expected_bytes(level), LAYER_OVERHEAD)
         for heard in held_out.hearings:
             chosen = held_out.chosen(heard)
             opinions = held_out.opinions(chosen, sights, level, heard)

@@ -13,7 +13,7 @@ DEFAULT_MAX_LOSS = 0.03
 class Settings:
     max_loss: float = DEFAULT_MAX_LOSS  # how often a commit may differ from the answer with all layers
     deadline_s: float | None = None
-    patience_s: float = 5.0  # with no deadline, how long a window waits for each layer
+    patience_s: float = 5.0  # how long a window waits for each layer
     audit_share: float = 0.02  # of windows that fetch all their layers after the commit
     whole_frames: bool = False  # whether all do, to be looked at, while the node has energy to spare
     open_set: bool = True  # whether frames unlike the training data commit as `unknown`

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from specinf_host.events import Reason
 from specinf_host.fusion.calibration import Stopping
 from specinf_host.fusion.model import Belief, Evidence, FusionModel
 from specinf_host.fusion.networks import Sound, Verdict
@@ -58,7 +59,7 @@ class Window:
     asked: int = 0
     asked_s: float = 0.0
     askable: bool = True
-    audited: bool = False
+    reason: Reason | None = None  # of its commit
 
     @property
     def layers(self) -> int:
