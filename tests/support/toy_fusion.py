@@ -13,7 +13,7 @@ from specinf_host.frontend import Level, cosines
 from specinf_host.fusion.fitting import Example, fit_fusion
 from specinf_host.fusion.networks import Verdict
 from specinf_host.messages import Booted, Enough, Layer, More
-from specinf_host.model import Model, Network
+from specinf_host.model import STAGES, Model, Network
 
 CLASSES = ["ant", "bee", "cat", "dog"]
 SIDE = 16
@@ -56,6 +56,8 @@ def camera_model(folder, held_out=600, seed=0):
     network = Network([[0.6, 0.7, 0.8]], [[1, 1, 1]], 0, 0.1)
     model = Model(folder, CLASSES, SIDE, SIDE, 1, [LEVEL], [1], network)
     _save_with_codec(model, rng)
+    for stage in range(STAGES):
+        model.stage_path(0, stage).touch()  # the digest reads them; these tests play the node themselves
     matched = PATTERNS.reshape(len(CLASSES), -1) / 45
     features = np.concatenate([matched, -matched])
     write_linear(folder / "slow.tflite", (1, SIDE, SIDE, 1), matched, features)

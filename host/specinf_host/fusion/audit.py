@@ -25,7 +25,7 @@ class Audit:
     def completes(self, window: Window) -> bool:
         """Whether the window is to get all its layers, whatever they show. A needy node is spared."""
         settings = self.settings
-        if (settings.whole_frames or not settings.max_loss) and not window.node_price:
+        if settings.whole_frames and not window.node_price:
             return True
         # The draw is a hash of the id, so that a record replays alike.
         draw = int.from_bytes(hashlib.blake2s(window.id.encode(), digest_size=4).digest()) / 2**32

@@ -1,11 +1,9 @@
 """Upper confidence bounds on a rate of loss, from windows that come in clips."""
 
-import math
-
 import numpy as np
 from scipy import special
 
-RISK = 0.1  # the chance, over calibration sets, that a bound is wrong
+from specinf_host.fusion.calibration import RISK
 
 
 def upper_bounds(losses: np.ndarray, clips: np.ndarray, windows: int) -> np.ndarray:
@@ -24,8 +22,3 @@ def upper_bounds(losses: np.ndarray, clips: np.ndarray, windows: int) -> np.ndar
     np.divide(rate * (1 - rate) * len(losses) ** 2, spread, out=count, where=spread > 0)
     count = np.minimum(count, windows)
     return np.where(rate < 1, special.betaincinv(rate * count + 1, (1 - rate) * count, 1 - RISK), 1)
-
-
-def windows_needed(max_loss: float) -> int:
-    """The fewest windows that can show a loss of `max_loss` or less, and then only if none of them is lost."""
-    return math.ceil(math.log(RISK) / math.log1p(-max_loss))

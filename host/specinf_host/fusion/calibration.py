@@ -1,6 +1,7 @@
 """fusion.json: how a model's evidence combines, and the prices that keep each bound on the loss."""
 
 import json
+import math
 from bisect import bisect_right
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,6 +11,8 @@ from specinf_host.errors import UserError
 
 FORMAT = 1
 FILE = "fusion.json"
+RISK = 0.1  # the chance, over calibration sets, that a bound is wrong
+AMPLE = 6  # times the least data: the bound then lets the loss come within about half of what is allowed
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,18 @@ class Calibration:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged ({error}): train the model again") from None
 
+    def shortage(self, max_loss: float) -> str | None:
+        """What to tell a user who asks for a bound that the data cannot show."""
+        prices = [level.price(max_loss) for levels in self.stopping.values() for level in levels]
+        if all(prices) or not max_loss:
+            return None
+        needed = windows_needed(max_loss)
+        return (
+            f"{self.windows} held-out windows are too few to bound the loss at {100 * max_loss:g} %, so the "
+            f"host will {'at times ' * any(prices)}fetch every layer. That bound takes at least {needed} "
+            f"held-out windows, and about {max(AMPLE * needed, 2 * self.windows)} to save many bytes"
+        )
+
     def save(self, folder: Path) -> None:
         fields = {"format": FORMAT} | asdict(self)
         short = json.loads(
@@ -58,6 +73,11 @@ class Calibration:
         )
         lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in short.items())
         (folder / FILE).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def windows_needed(max_loss: float) -> int:
+    """The fewest windows that can show a loss of `max_loss` or less, if none of them is lost."""
+    return math.ceil(math.log(RISK) / math.log1p(-max_loss))
 
 
 def situation(heard: bool, open_set: bool) -> str:

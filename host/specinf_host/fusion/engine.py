@@ -1,7 +1,6 @@
 """The fusion engine of one node: messages and the time go in; events and requests come out."""
 
 import math
-from collections import deque
 
 from specinf_host.codec import CorruptLayer
 from specinf_host.events import Event, Kind, Notice, Reason, event_id
@@ -31,7 +30,6 @@ Output = Event | Notice | Request
 
 ASKS_BEFORE_GIVING_UP = 5
 MAX_OPEN = 256
-REMEMBERED = 256  # closed windows, so that a result sent twice is answered once
 
 
 class Engine:
@@ -50,7 +48,6 @@ class Engine:
         self._schedule = None if fusion.model.network else Schedule(fusion.model, settings, expected)
         self._boot_id = ""
         self._windows: dict[int, Window] = {}
-        self._closed: deque[int] = deque(maxlen=REMEMBERED)
         self._progress = Progress(0, None, 0.0)
         self._layer_s = -math.inf  # when a layer last came
         self._now_s = 0.0
@@ -96,16 +93,15 @@ class Engine:
     def _restart(self, boot_id: str) -> None:
         self._abandon_all("energy")
         self._output = [output for output in self._output if isinstance(output, Event)]
+        if not self._boot_id and (shortage := self.fusion.calibration.shortage(self.settings.max_loss)):
+            self._output.append(Notice(self.node, "calibration", shortage))
         self._boot_id = boot_id
-        self._closed.clear()
         if self._schedule:
             self._schedule.restart()
 
     def _take_result(self, result: Result) -> None:
-        if result.label >= len(self.fusion.model.classes) or result.level >= len(self.fusion.model.levels):
-            return
         window = self._windows.get(result.window)
-        if window is None and not self._schedule and result.window not in self._closed:
+        if window is None and not self._schedule:
             window = self._open(result.window, result.level)
             window.started_s = self._now_s - result.age_s
             window.askable = result.layers_kept
@@ -263,7 +259,6 @@ class Engine:
     def _close(self, window: Window) -> None:
         window.live("close")
         del self._windows[window.capture]
-        self._closed.append(window.capture)
         if window.capture >= 0:
             self._output.append(Enough(window.capture))
 

@@ -8,14 +8,12 @@ from scipy import optimize
 
 from specinf_host.codec import Codec
 from specinf_host.errors import UserError
-from specinf_host.fusion.bound import windows_needed
-from specinf_host.fusion.calibration import Calibration, Stopping, situation
-from specinf_host.fusion.doubt import log_softmax, signs
+from specinf_host.fusion.calibration import Calibration, Stopping, situation, windows_needed
+from specinf_host.fusion.doubt import log_softmax
 from specinf_host.fusion.networks import SOUND, Networks, Sight, Sound, Verdict
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
 from specinf_host.fusion.stopping import Trials, fit_stopping
 from specinf_host.model import Model
-from specinf_node.packets import LAYER_OVERHEAD
 
 PRIOR_WINDOWS = 5  # how many windows' worth of trust the usual weights get
 
@@ -42,37 +40,18 @@ def fit_fusion(model: Model, examples: Sequence[Example], fast_hz: float = 0) ->
     stopping: dict[str, list[Stopping]] = {}
     for level in range(len(model.levels)):
         sights = held_out.sights(codec, level)
-        layer_bytes = np.add(codec.expected_bytes(level), LAYER_OVERHEAD)
         for heard in held_out.hearings:
             chosen = held_out.chosen(heard)
             opinions = held_out.opinions(chosen, sights, level, heard)
             if len(weights) == level:
                 weights.append(_fit_weights(opinions, held_out.labels[chosen]))
             log_chances = log_softmax(np.einsum("tloc,lo->tlc", opinions, weights[level]))
-            labels = log_chances.argmax(axis=-1)
-            trials = Trials(
-                signs(log_chances[:, :-1]),
-                labels[:, :-1] != labels[:, -1:],
-                layer_bytes,
-                held_out.windows[chosen],
-                held_out.clips[chosen],
-                held_out.conditions[chosen],
-            )
+            by_trial = held_out.windows[chosen], held_out.clips[chosen], held_out.conditions[chosen]
+            trials = Trials.of(log_chances, codec.expected_bytes(level), *by_trial)
             stopping.setdefault(situation(heard, False), []).append(fit_stopping(trials))
     calibration = Calibration(len(held_out.frames), fast_hz, [level.tolist() for level in weights], stopping)
     calibration.save(model.folder)
-    return shortage(calibration, DEFAULT_MAX_LOSS)
-
-
-def shortage(calibration: Calibration, max_loss: float) -> list[str]:
-    """A line that says how much data the bound needs, if it has too little."""
-    if all(level.price(max_loss) for levels in calibration.stopping.values() for level in levels):
-        return []
-    return [
-        f"{calibration.windows} held-out windows cannot show that early commits differ from the complete "
-        f"answer at most {100 * max_loss:g} % of the time, so the host will fetch every layer. That takes "
-        f"at least {windows_needed(max_loss)} windows, and about {6 * windows_needed(max_loss)} to save many bytes"
-    ]
+    return list(filter(None, [calibration.shortage(DEFAULT_MAX_LOSS)]))
 
 
 class HeldOut:

@@ -46,9 +46,12 @@ class FusionModel:
         self._see = lru_cache(remember)(self._decode_and_see)
         self._decoders: dict[tuple[int, tuple[bytes, ...]], Decoder] = {}
 
-    def stopping(self, level: int, sound: Sound | None, open_set: bool) -> Stopping:
+    def situation(self, sound: Sound | None, open_set: bool) -> str:
         heard = sound is not None and sound.share >= HEARD_SHARE
-        return self.calibration.stopping[situation(heard, open_set and bool(self.calibration.novelty))][level]
+        return situation(heard, open_set and bool(self.calibration.novelty))
+
+    def stopping(self, level: int, sound: Sound | None, open_set: bool) -> Stopping:
+        return self.calibration.stopping[self.situation(sound, open_set)][level]
 
     def frames(self, level: int, payloads: tuple[bytes, ...]) -> np.ndarray:
         """Decode a window's first layers, going on from the last call that had fewer of them."""
@@ -63,15 +66,20 @@ class FusionModel:
     def _decode_and_see(self, level: int, payloads: tuple[bytes, ...]) -> Sight:
         return self.networks.see(self.frames(level, payloads))
 
+    def log_chances(self, evidence: Evidence) -> np.ndarray:
+        level, payloads, verdict, sound, _ = evidence
+        layers = len(payloads)
+        sight = self._see(level, payloads) if layers else None
+        opinions = self.networks.opinions(sight, layers / self.codec.layer_count(level), verdict, sound)
+        weights = self.calibration.weights[level]
+        return log_softmax(np.dot(weights[min(layers, len(weights) - 1)], opinions))
+
     def _believe(self, evidence: Evidence) -> Belief:
         level, payloads, verdict, sound, open_set = evidence
         layers, total = len(payloads), self.codec.layer_count(level)
         if verdict and not (verdict.confidence or layers):
             return Belief(len(self.model.classes), 0.0, 0.0)  # the node saw a black or saturated frame
-        sight = self._see(level, payloads) if layers else None
-        opinions = self.networks.opinions(sight, layers / total, verdict, sound)
-        weights = self.calibration.weights[level]
-        log_chances = log_softmax(np.dot(weights[min(layers, len(weights) - 1)], opinions))
+        log_chances = self.log_chances(evidence)
         label = int(log_chances.argmax())
         doubt = 0.0
         if layers < total:

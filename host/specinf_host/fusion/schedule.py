@@ -81,7 +81,7 @@ class Schedule:
         return max(captured_s, min(expected_s, clock.heard_s) + FAST_PATIENCE_S)
 
     def _horizon_s(self) -> float:
-        """How far windows open on the node's clock. The fast stream carries it on if the node falls silent."""
+        """How far windows open on the node's clock, which the fast stream drives if the node is silent."""
         offset_s = self.offset_s
         heard_s = self.fast.clock.position_s + offset_s if self.fast and offset_s is not None else -math.inf
         return max(self.slow.position_s + LEAD_S, heard_s)

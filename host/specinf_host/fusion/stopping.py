@@ -1,13 +1,15 @@
 """Learn, then test: fits the stopping rule of one level, and finds what each price loses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from specinf_host.fusion.bound import upper_bounds
 from specinf_host.fusion.calibration import Stopping
-from specinf_host.fusion.doubt import SIGNS, sigmoid
+from specinf_host.fusion.doubt import SIGNS, sigmoid, signs
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
+from specinf_node.packets import LAYER_OVERHEAD
 
 PRICES = np.geomspace(1e-7, 1e-1, 121)  # doubt for each byte
 FOLDS = 5
@@ -26,8 +28,15 @@ class Trials:
     clips: np.ndarray
     conditions: np.ndarray  # the bound is kept under each
 
+    @classmethod
+    def of(cls, log_chances: np.ndarray, payload_bytes: Sequence[float], *by_trial: np.ndarray) -> "Trials":
+        """From beliefs (trials, layers + 1, classes), and then each trial's window, clip and condition."""
+        labels = log_chances.argmax(axis=-1)
+        layer_bytes = np.add(payload_bytes, LAYER_OVERHEAD)
+        return cls(signs(log_chances[:, :-1]), labels[:, :-1] != labels[:, -1:], layer_bytes, *by_trial)
+
     def __getitem__(self, chosen: np.ndarray) -> "Trials":
-        by_trial = (self.windows[chosen], self.clips[chosen], self.conditions[chosen])
+        by_trial = self.windows[chosen], self.clips[chosen], self.conditions[chosen]
         return Trials(self.signs[chosen], self.differs[chosen], self.layer_bytes, *by_trial)
 
     def doubts(self, weights: np.ndarray) -> np.ndarray:
@@ -38,6 +47,12 @@ class Trials:
         stops = (np.minimum.accumulate(worth, axis=1)[..., None] >= prices).sum(axis=1)
         lost = np.take_along_axis(np.pad(self.differs, [(0, 0), (0, 1)]), stops, axis=1)
         return lost, np.concatenate([[0], np.cumsum(self.layer_bytes)])[stops]
+
+    def score(self, stopping: Stopping, max_loss: float) -> tuple[float, float]:
+        """The share of trials that a rule loses, and the mean bytes of their layers."""
+        worth = self.doubts(np.array(stopping.doubt)) / stopping.cost_bytes
+        lost, spent = self.outcomes(worth, np.array([stopping.price(max_loss)]))
+        return float(lost.mean()), float(spent.mean())
 
 
 def fit_stopping(trials: Trials) -> Stopping:

@@ -1,6 +1,6 @@
 """One window: the evidence that has come for it, and where it stands in its life."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from specinf_host.events import Reason
@@ -49,7 +49,6 @@ class Window:
     sound_late: bool = False  # it fell due before the fast stream had reached its end
     middle_s: float | None = None  # on the fast stream's clock, if a table fixes it
     payloads: tuple[bytes, ...] = ()
-    early: dict[int, bytes] = field(default_factory=dict)  # layers that came before their turn
     wire_bytes: int = 0
 
     started_s: float = 0.0  # latency counts from here
@@ -77,22 +76,22 @@ class Window:
     def stopping(self) -> Stopping:
         return self.fusion.stopping(self.level, self.sound, self.open_set)
 
+    def evidence(self, layers: int) -> Evidence:
+        """What is known from the first `layers` of the layers that have come."""
+        return Evidence(self.level, self.payloads[:layers], self.verdict, self.sound, self.open_set)
+
     def belief(self, layers: int) -> Belief:
-        """The belief given the first `layers` of the layers that have come."""
-        evidence = Evidence(self.level, self.payloads[:layers], self.verdict, self.sound, self.open_set)
-        return self.fusion.believe(evidence)
+        return self.fusion.believe(self.evidence(layers))
 
     def add(self, layer: Layer) -> bool:
-        """Say whether there is more to see. Layers are nested, so those beyond a lost one must wait."""
+        """Say whether it was the next. Layers are nested, so those beyond a lost one are of no use."""
         self.wire_bytes += layer.wire_bytes
-        had = self.layers
-        if not (self.verdict or self.payloads or self.early) and layer.level < len(self.fusion.model.levels):
+        if not (self.verdict or self.payloads):
             self.level = layer.level  # a streaming node's choice, first seen here
-        if layer.level == self.level and had <= layer.index < self.total:
-            self.early[layer.index] = layer.payload
-        while self.layers in self.early:
-            self.payloads += (self.early.pop(self.layers),)
-        return self.layers > had
+        fits = layer.level == self.level and layer.index == self.layers < self.total
+        if fits:
+            self.payloads += (layer.payload,)
+        return fits
 
     def live(self, step: str) -> None:
         self.state = LIFE[self.state, step]
