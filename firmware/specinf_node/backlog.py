@@ -2,24 +2,20 @@
 
 from array import array
 
-from specinf_node.compat import const, ticks_add, ticks_diff
-from specinf_node.packets import AGE_UNIT_MS, BACKLOG, NUMBER_MASK, RESULT, pack_depth
+from specinf_node.compat import const, micropython, ptr32, ticks_add, ticks_diff
+from specinf_node.packets import (
+    AGE_UNIT_MS,
+    BACKLOG,
+    NUMBER_MASK,
+    RESULT,
+    RESULT_AGE,
+    RESULT_DEPTH,
+    RESULT_NUMBERS,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from specinf_node.network import Network
     from specinf_node.uplink import Uplink
-
-# A result's row: the numbers of its packet, then the time of its capture.
-_WINDOW = const(0)
-_LABEL = const(1)
-_CONFIDENCE = const(2)
-_MILLIVOLTS = const(3)
-_PRICE = const(4)
-_AGE = const(5)
-_DEPTH = const(6)
-_CAPTURED = const(7)
-_ROW = const(8)
 
 _DUE = const(0)
 _SENT = const(1)
@@ -27,15 +23,22 @@ _HEARD = const(2)
 _COMMITTED = const(3)
 
 
+@micropython.viper
+def _copy(target: ptr32, at: int, source: ptr32, start: int) -> int:
+    for index in range(int(RESULT_NUMBERS)):
+        target[at + index] = source[start + index]
+    return 0
+
+
 class Backlog:
-    """A ring of results, sent oldest first."""
+    """A ring of results, sent oldest first. Each is the numbers of its packet, with a time for its age."""
 
     def __init__(self, uplink: "Uplink", ticks_ms: int) -> None:
         self.count = 0
         self.due = 0  # how many of the newest have not been looked at since the last `rewind`
         self.in_flight = 0  # sent, and not known to be heard
         self._uplink = uplink
-        self._rows = array("i", bytearray(4 * _ROW * BACKLOG))
+        self._rows = array("i", bytearray(4 * RESULT_NUMBERS * BACKLOG))
         self._states = bytearray(BACKLOG)
         self._was_heard = bytearray(BACKLOG)  # by this session's host, at any sending
         self._next = 0
@@ -48,24 +51,19 @@ class Backlog:
         self._clock = ticks_add(self._clock, units)
         self._clock_ticks = ticks_add(self._clock_ticks, units * AGE_UNIT_MS)
 
-    def add(self, window: int, network: "Network", millivolts: int, price: int) -> None:
-        """Keep the network's answer for a frame captured at the last `set_clock`."""
+    def add(self, sent: bool) -> None:
+        """Keep the result in the uplink's numbers, whose frame was captured at the last `set_clock`."""
         slot = self._next
         if self.count == BACKLOG:
             self._push_out(slot)
-        rows = self._rows
-        row = slot * _ROW
-        rows[row + _WINDOW] = window
-        rows[row + _LABEL] = network.label
-        rows[row + _CONFIDENCE] = network.confidence
-        rows[row + _MILLIVOLTS] = millivolts
-        rows[row + _PRICE] = price
-        rows[row + _DEPTH] = pack_depth(network.level, network.exit, False)
-        rows[row + _CAPTURED] = self._clock
-        self._states[slot] = self._was_heard[slot] = _DUE
+        _copy(self._rows, slot * RESULT_NUMBERS, self._uplink.numbers, 0)
+        self._rows[slot * RESULT_NUMBERS + RESULT_AGE] = self._clock
+        self._states[slot] = _SENT if sent else _DUE
+        self._was_heard[slot] = False
         self._next = (slot + 1) % BACKLOG
         self.count += 1
-        self.due += 1
+        self.in_flight += sent
+        self.due += not sent
 
     def send_next(self, window_on_offer: int, ticks_ms: int) -> None:
         """Send the oldest of those that are due, unless it has been committed meanwhile."""
@@ -75,21 +73,21 @@ class Backlog:
             return
         self._states[slot] = _SENT
         self.in_flight += 1
-        rows = self._rows
-        row = slot * _ROW
+        numbers = self._uplink.numbers
+        _copy(numbers, 0, self._rows, slot * RESULT_NUMBERS)
         since_clock = ticks_diff(ticks_ms, self._clock_ticks) // AGE_UNIT_MS
-        rows[row + _AGE] = self._clock - rows[row + _CAPTURED] + since_clock & NUMBER_MASK
-        rows[row + _DEPTH] = rows[row + _DEPTH] & ~1 | (rows[row + _WINDOW] == window_on_offer)
-        self._uplink.send(RESULT, rows, row, _CAPTURED)
+        numbers[RESULT_AGE] = self._clock - numbers[RESULT_AGE] + since_clock & NUMBER_MASK
+        numbers[RESULT_DEPTH] = numbers[RESULT_DEPTH] & ~1 | (numbers[0] == window_on_offer)
+        self._uplink.send(RESULT, RESULT_NUMBERS)
 
     def acknowledge(self, window: int, committed: bool) -> None:
         states = self._states
         for back in range(self.count, 0, -1):
             slot = (self._next - back) % BACKLOG
-            if self._rows[slot * _ROW + _WINDOW] == window and states[slot] != _COMMITTED:
+            if self._rows[slot * RESULT_NUMBERS] == window and states[slot] != _COMMITTED:
                 self.in_flight -= states[slot] == _SENT
                 states[slot] = _COMMITTED if committed else _HEARD
-                self._was_heard[slot] = 1
+                self._was_heard[slot] = True
                 break
         while self.count and states[(self._next - self.count) % BACKLOG] == _COMMITTED:
             self.count -= 1
@@ -102,7 +100,7 @@ class Backlog:
             if self._states[slot] != _COMMITTED:
                 self._states[slot] = _DUE
                 if new_host:
-                    self._was_heard[slot] = 0
+                    self._was_heard[slot] = False
         self.due = self.count
         self.in_flight = 0
 

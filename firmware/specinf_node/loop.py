@@ -103,7 +103,7 @@ class Loop:
         numbers[1] = self._sender.level
         numbers[2] = self.millivolts
         numbers[3] = self.gate.byte_price
-        self.uplink.send(packets.PROGRESS, numbers, 0, 4)
+        self.uplink.send(packets.PROGRESS, 4)
         return True
 
     def _serve_until(self, deadline: int) -> None:

@@ -37,6 +37,7 @@ class Node(Loop):
         self.network = Network(model)
         self.backlog = Backlog(self.uplink, board.ticks_ms())
         self._on_offer = _NO_WINDOW  # the window whose layers the host may still want
+        self._captured_at = board.ticks_ms()
         self._results_sent = 0  # in this turn
         self._sleep_announced = False
 
@@ -50,8 +51,7 @@ class Node(Loop):
         self.millivolts = board.millivolts()
         if gate.wake(self.millivolts):
             if board.capture(self.pixels):
-                self.backlog.set_clock(board.ticks_ms())
-                self.answer()
+                self._take_frame()
             self._deliver()
         rest_ms = self._rest_ms(woke_at)
         if gate.steady:
@@ -64,25 +64,52 @@ class Node(Loop):
             self.backlog.abandon()
         self._sleep(rest_ms, announce and not self._silent_turns)
 
-    def answer(self) -> bool:
-        """From `pixels` to a result. True if its packet is framed already, as when nothing else is owed."""
+    def answer(self, send: bool = True) -> bool:
+        """From `pixels` to a result in the uplink's numbers and, with `send`, to its framed packet.
+
+        False if the scene has not changed, and so there is no result.
+        """
         gate = self.gate
         network = self.network
+        uplink = self.uplink
         level = gate.level
         coefficients = self.ring[0]
-        window = self.captures
-        self.captures += 1
-        self._withdraw_offer()
         self.model.transform(level, self.pixels, coefficients)
         network.start(level, coefficients)
         while gate.deepen(network):
             network.deepen(coefficients)
-        if gate.steady or gate.listen_ms:
-            self._sender.level = level
+        count = packets.fill_result(
+            uplink.numbers,
+            self.captures,
+            network.label,
+            network.confidence,
+            self.millivolts,
+            gate.byte_price,
+            ticks_diff(self.board.ticks_ms(), self._captured_at),
+            level,
+            network.exit,
+            gate.listen_ms > 0,
+        )
+        if send:
+            uplink.send(packets.RESULT, count)
+        return True
+
+    def _take_frame(self) -> None:
+        window = self.captures
+        self._captured_at = self.board.ticks_ms()
+        self.backlog.set_clock(self._captured_at)
+        send = not self.backlog.count and self.uplink.accepted and self.uplink.flush()
+        changed = self.answer(send)
+        self.captures += 1
+        self._withdraw_offer()
+        if not changed:
+            self._progress_due = True
+            return
+        if self.uplink.numbers[packets.RESULT_DEPTH] & 1:
+            self._sender.level = self.gate.level
             self._on_offer = self._sender.oldest = window
-        self.backlog.add(window, network, self.millivolts, gate.byte_price)
-        self._results_sent = 0
-        return self.backlog.count == 1 and self.uplink.accepted and self.uplink.flush() and self._send_next()
+        self._results_sent = int(send)
+        self.backlog.add(send)
 
     def _withdraw_offer(self) -> None:
         self._on_offer = _NO_WINDOW

@@ -28,7 +28,9 @@ HEARD = const(11)  # window
 MORE = const(12)  # window, first layer, stop
 ENOUGH = const(13)  # window
 
-MAX_NUMBERS = const(7)
+RESULT_AGE = const(5)
+RESULT_DEPTH = const(6)
+RESULT_NUMBERS = const(7)  # no packet has more
 NUMBER_MASK = const(0x3FFFFFFF)
 MAX_LAYERS = const(64)
 MAX_PAYLOAD = const(240)
@@ -57,18 +59,38 @@ def session_salt(node_nonce: bytes) -> int:
     return (node_nonce[0] | node_nonce[1] << 8 | node_nonce[2] << 16) or OPEN_SALT + 1
 
 
-def pack_depth(level: int, exit: int, layers_kept: bool) -> int:
-    return level << 3 | exit << 1 | layers_kept
+@micropython.viper
+def fill_result(
+    numbers: ptr32,
+    window: int,
+    label: int,
+    confidence: int,
+    millivolts: int,
+    price: int,
+    age_ms: int,
+    level: int,
+    exit: int,
+    layers_kept: int,
+) -> int:
+    numbers[0] = window
+    numbers[1] = label
+    numbers[2] = confidence
+    numbers[3] = millivolts
+    numbers[4] = price
+    numbers[RESULT_AGE] = age_ms // AGE_UNIT_MS
+    numbers[RESULT_DEPTH] = level << 3 | exit << 1 | layers_kept
+    return RESULT_NUMBERS
 
 
 def unpack_depth(depth: int) -> "tuple[int, int, bool]":
+    """The level, the exit, and whether the layers are kept."""
     return depth >> 3, depth >> 1 & 3, bool(depth & 1)
 
 
 @micropython.viper
-def pack(body: ptr8, at: int, numbers: ptr32, first: int, count: int) -> int:
-    """Write `count` of `numbers` from `first` on at `body[at]`, and return where they end."""
-    for index in range(first, first + count):
+def pack(body: ptr8, at: int, numbers: ptr32, count: int) -> int:
+    """Write `count` numbers at `body[at]`, and return where they end."""
+    for index in range(count):
         number = numbers[index]
         while number > 127:
             body[at] = number & 127 | 128

@@ -62,6 +62,6 @@ class SamplingNode:
         numbers[2] = self._sensor.CHANNELS
         numbers[3] = self._sensor.FULL_SCALE
         uplink.body[0] = packets.SAMPLES
-        at = packets.pack(uplink.body, 1, numbers, 0, 4)
+        at = packets.pack(uplink.body, 1, numbers, 4)
         uplink.send_body(copy(uplink.body, at, self._samples, 0, count))
         uplink.flush()

@@ -25,8 +25,8 @@ class Uplink:
 
     def __init__(self, board: "Board", digest: bytes, key: "bytes | None") -> None:
         self.body = bytearray(wire.BODY_ROOM)
-        self.numbers = array("i", bytearray(4 * packets.MAX_NUMBERS))
-        self.channel: "wire.Channel | None" = None  # of the session
+        self.numbers = array("i", bytearray(4 * packets.RESULT_NUMBERS))
+        self.channel = _OPEN  # until there is a session
         self.accepted = False  # whether the session's host has noted the status as it stands
         self.lost = self.lost_noted = 0  # results that no host is known to have heard
         self.cold = True  # whether no host has yet learnt that the node lost power or was reset
@@ -48,7 +48,7 @@ class Uplink:
 
     def call(self, afresh: bool) -> None:
         """Try for the host's attention. `afresh` offers a new session, in case it has forgotten this one."""
-        self._hello_due = afresh or not self.channel
+        self._hello_due = afresh or self.channel is _OPEN
         self._status_due = not (self.accepted or self._hello_due)
 
     def count_lost(self, results: int) -> None:
@@ -73,36 +73,38 @@ class Uplink:
     def flush(self) -> bool:
         """Write what the link will take. True if the caller may now send a packet."""
         while True:
-            if self._written < self._length:
+            if self._length:
                 count = self._link.write(self._line, self._written, self._length)
                 self._written += count
                 self.sent_bytes += count
                 if self._written < self._length:
                     return False
+                self._written = self._length = 0
             if self._hello_due:
                 self._send_hello()
             elif self._status_due:
                 self._send_status()
             else:
-                return self.channel is not None
+                return self.channel is not _OPEN
 
     def wait(self, timeout_ms: int) -> None:
         self._link.wait(min(timeout_ms, _BLOCKED_POLL_MS) if self.blocked() else timeout_ms)
 
     def blocked(self) -> bool:
-        return self._written < self._length
+        return self._length > 0
 
-    def send(self, kind: int, numbers: "array[int]", first: int, count: int) -> None:
-        self.body[0] = kind
-        self.send_body(packets.pack(self.body, 1, numbers, first, count))
+    def send(self, kind: int, count: int) -> None:
+        """Send the first `count` of `numbers`."""
+        body = self.body
+        body[0] = kind
+        self._length = self.channel.frame(body, packets.pack(body, 1, self.numbers, count), self._line)
 
     def send_number(self, kind: int, number: int) -> None:
         self.numbers[0] = number
-        self.send(kind, self.numbers, 0, 1)
+        self.send(kind, 1)
 
-    def send_body(self, count: int, channel: "wire.Channel | None" = None) -> None:
-        self._written = 0
-        self._length = (channel or self.channel or _OPEN).frame(self.body, count, self._line)
+    def send_body(self, count: int) -> None:
+        self._length = self.channel.frame(self.body, count, self._line)
 
     def _send_hello(self) -> None:
         self._hello_due = False
@@ -112,7 +114,7 @@ class Uplink:
         body[1] = packets.VERSION
         body[2] = 1 if self._key else 0
         wire.copy(body, 3, self._nonce, 0, packets.NONCE_BYTES)
-        self.send_body(packets.HELLO_BYTES, _OPEN)
+        self._length = _OPEN.frame(body, packets.HELLO_BYTES, self._line)
 
     def _send_status(self) -> None:
         self._status_due = False
@@ -120,7 +122,7 @@ class Uplink:
         self.numbers[0] = self.lost
         self.numbers[1] = self.lost_noted
         self.numbers[2] = self.cold
-        self.send_body(packets.pack(self.body, packets.STATUS_NUMBERS_AT, self.numbers, 0, 3))
+        self.send_body(packets.pack(self.body, packets.STATUS_NUMBERS_AT, self.numbers, 3))
 
     def _take(self, length: int) -> int:
         body = self.body
@@ -128,11 +130,11 @@ class Uplink:
         if count < 0:
             return 0
         salt = wire.salt_of(body, count)
-        if self.channel and salt == self.channel.salt:
-            return self._take_request(self.channel.open(body, count))
         if salt == packets.OPEN_SALT:
             # Anyone may knock, so the session stands until a welcome replaces it.
             self._hello_due = self._hello_due or body[0] == packets.KNOCK
+        elif salt == self.channel.salt:
+            return self._take_request(self.channel.open(body, count))
         elif self._nonce and salt == packets.session_salt(self._nonce) and body[0] == packets.WELCOME:
             return self._take_welcome(salt, count)
         return 0

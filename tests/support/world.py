@@ -218,7 +218,7 @@ class World(Observer):
             self._unread += self.down.take()
             if (data := self.up.take()) and self.station:
                 self._hear(self.station.receive(data, self.now_ms / 1000))
-            if tick_ms <= self.now_ms:
+            if tick_ms <= self.now_ms and self.station:
                 self._hear(self.station.tick(self.now_ms / 1000))
         if not listening:
             self._unread = b""

@@ -88,7 +88,9 @@ class Boot:
             yield Dropped(None)
 
     def _take_result(self, model: Model, body: bytearray, wire_bytes: int) -> Iterator[Message]:
-        (window, label, confidence, millivolts, price, age, depth), _ = numbers_of(body, 7)
+        (window, label, confidence, millivolts, price, age, depth), _ = numbers_of(
+            body, packets.RESULT_NUMBERS
+        )
         level, exit, layers_kept = packets.unpack_depth(depth)
         if label >= len(model.classes) or level >= len(model.levels) or confidence > CERTAIN:
             raise Malformed

@@ -23,7 +23,7 @@ class Session:
     def line(self, kind: int, *numbers: int) -> bytes:
         body = bytearray(wire.BODY_ROOM)
         body[0] = kind
-        return line_of(self.channel, body[: packets.pack(body, 1, numbers, 0, len(numbers))])
+        return line_of(self.channel, body[: packets.pack(body, 1, numbers, len(numbers))])
 
     def open(self, body: bytearray) -> bytearray | None:
         """The body as the node wrote it, or None if it is forged or replayed."""

@@ -1,0 +1,148 @@
+"""A seeded run with every fault at once. The long form:
+
+PYTHONPATH=tests python -m support.fault_run 100000
+"""
+
+import sys
+import tracemalloc
+from collections import Counter
+
+from specinf_host.events import event_id
+from specinf_host.messages import Booted, Layer, Result
+from specinf_node.packets import BACKLOG
+from support.toys import host_label, node_label, payload
+from support.world import Faults, World
+
+FAULTS = Faults(
+    loss=0.03, corruption=0.03, duplication=0.03, noise=0.02, stall=0.003, short_write=0.05, brown_out=0.0001
+)
+POWERS = (
+    {"steady": True},
+    {"steady": False},
+    {"steady": False, "listen_ms": 0, "generous": False},
+    {"steady": False, "deep": True},
+)
+LONGEST_TURN_MS = 60_000
+
+
+class FaultRun(World):
+    """Checks every message and commit against the scene behind it, and accounts for every result."""
+
+    def __init__(self, seed=0, key=None, faults=FAULTS, restarts=True):
+        super().__init__(seed=seed, faults=faults, key=key, skip_unchanged=False)
+        self.restarts = restarts
+        self.tally = Counter()
+        self.open = {}  # the scene of each result that is not committed, by id
+        self.excused = set()  # those that were in the node's RAM or a host's when it failed
+        self.committed = set()
+        self._heard = {}  # the layers of each result that the present host has
+        self._unsettled = []
+
+    def play(self, windows):
+        self.start_host(committed=self.committed)
+        while self.tally["windows"] < windows:
+            self._meddle()
+            began_ms = self.now_ms
+            self.run()
+            assert self.now_ms - began_ms < LONGEST_TURN_MS
+        self._calm_down()
+        missing = set(self.open) - self.excused
+        assert len(missing) <= self.tally["lost"] + self.tally["lost, and the count lost too"]
+        self.tally.update(committed=len(self.committed), uncommitted=len(self.open))
+        self.tally["uncommitted, in RAM that was lost"] = len(self.open) - len(missing)
+        return self.tally
+
+    def _meddle(self):
+        chance = self.dice.random()
+        if chance < 0.004:
+            self.gate = self.dice.choice(POWERS)
+            if self.node:
+                vars(self.node.gate).update({"deep": False, "listen_ms": 100, "generous": True} | self.gate)
+        elif not self.station and chance < 0.05:
+            self.start_host(committed=self.committed)
+
+    def _calm_down(self):
+        self.faults, self.restarts, self.scenes = Faults(), False, iter(())
+        if not self.station:
+            self.start_host(committed=self.committed)
+        self.run(2 * BACKLOG)
+        assert not self._heard, "a window was never committed"
+        assert not (self.node and self.node.backlog.count), "a result was never delivered"
+        self.kill_host()
+
+    def boot(self):
+        self._boot_id = None
+        super().boot()
+        self.tally["boots"] += 1
+        backlog, add = self.node.backlog, self.node.backlog.add
+        self._unsettled = []
+
+        def add_and_note(sent):
+            add(sent)
+            name = event_id(self._boot_id, self.node.captures - 1)
+            assert name not in self.open and name not in self.committed
+            self.open[name] = self.scene
+            self._unsettled = [*self._unsettled, name][-backlog.count :]
+            self.tally["windows"] += 1
+
+        backlog.add = add_and_note
+
+    def random(self, count):
+        data = super().random(count)
+        self._boot_id = self._boot_id or data.hex()
+        return data
+
+    def cut_power(self):
+        self.tally["brown-outs"] += 1
+        if self.node:
+            self.excused.update(self._unsettled[len(self._unsettled) - self.node.backlog.count :])
+            self.tally["lost, and the count lost too"] += self.node.uplink.lost - self.node.uplink.lost_noted
+        else:
+            self.tally["lost, and the count lost too"] += int.from_bytes(self.retained[8:10], "little") >> 6
+        super().cut_power()
+
+    def kill_host(self):
+        counts = self.station.connection.counts
+        self.tally.update(lost=counts.lost, corrupt=counts.corrupt, foreign=counts.foreign, hosts=1)
+        self.excused.update(self._heard)
+        self._heard.clear()
+        super().kill_host()
+
+    def message(self, node, message, now):
+        if isinstance(message, Booted):
+            self._hearing = message.boot_id
+        elif isinstance(message, Result):
+            name = event_id(self._hearing, message.window)
+            assert name not in self._heard
+            assert message.label == node_label(self.open[name])
+            self._heard[name] = []
+        elif isinstance(message, Layer):
+            name = event_id(self._hearing, message.window)
+            assert message.index == len(self._heard[name])
+            assert message.payload == payload(self.open[name], message.index, self.open[name])
+            self._heard[name].append(message.payload)
+
+    def _hear(self, told):
+        for event in told:
+            if event.kind == "commit":
+                assert event.id not in self.committed, "a double commit"
+                truth = host_label(node_label(self.open.pop(event.id)), self._heard.pop(event.id))
+                assert event.label == str(truth), "a wrong commit"
+                self.committed.add(event.id)
+                self.tally[f"committed as {event.reason}"] += 1
+        if self.restarts and told and self.dice.random() < 0.002:
+            self.kill_host()  # after it has spoken, and before the node has its answer
+        else:
+            self.down.put(self.station.outgoing())
+
+
+def product_bytes():
+    """The memory held by what the node's and the host's own source has allocated."""
+    filters = [tracemalloc.Filter(True, f"*/{package}/*") for package in ("specinf_node", "specinf_host")]
+    filters.append(tracemalloc.Filter(False, "*/events.py"))  # the ids, which this run keeps
+    return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(filters).traces)
+
+
+if __name__ == "__main__":
+    for name, count in sorted(FaultRun().play(int(sys.argv[1])).items()):
+        print(f"{count:8} {name}")
