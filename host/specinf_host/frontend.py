@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 
 BLOCK = 8
-BASIS_BITS = 12
-PASS_BITS = 3  # fraction bits kept between the row pass and the column pass
-COLOUR_BITS = 8
-RECIPROCAL_BITS = 14
+SAMPLE_BITS = 5  # fraction bits of a pixel: as many as let four be summed in 16 bits
+SWEEP_BITS = 4  # fraction bits kept between the row sweep and the column sweep
+BASIS_BITS = 15
 
 RGB_TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
 RGB565_MAXIMA = np.array([31, 63, 31], np.int32)
-FIELDS_TO_YCBCR = np.rint(RGB_TO_YCBCR * 255 / RGB565_MAXIMA * 2**COLOUR_BITS).astype(np.int32)
+# The node forms Y, B - Y and R - Y. The row sweep scales those differences to Cb and Cr.
+FIELD_TO_SAMPLE = 255 * 2**SAMPLE_BITS / RGB565_MAXIMA
+LUMA_WEIGHTS = np.rint(RGB_TO_YCBCR[0] * FIELD_TO_SAMPLE).astype(np.int32)
+CHROMA_WEIGHT = round(FIELD_TO_SAMPLE[0])
+CHANNEL_GAINS = np.array([1, *0.5 / (1 - RGB_TO_YCBCR[0, [2, 0]])])
+MID_GREY = 128 << SAMPLE_BITS
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,30 @@ class Level:
     chroma_band: int
     step: int
 
+    def bands(self, channels: int) -> list[int]:
+        return [self.band, self.chroma_band, self.chroma_band][:channels]
+
     def kept(self, channels: int) -> np.ndarray:
         """Which coefficients the level keeps, shaped (channels, 1, 1, 8, 8)."""
-        bands = np.array([self.band, self.chroma_band, self.chroma_band][:channels])
         frequency = np.maximum.outer(np.arange(BLOCK), np.arange(BLOCK))
-        return frequency < bands.reshape(-1, 1, 1, 1, 1)
+        return frequency < np.reshape(self.bands(channels), (-1, 1, 1, 1, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """One sweep over a block's lines: times `basis` [..., input, output], then a shift that rounds."""
+
+    basis: np.ndarray
+    shift: int
+
+    @classmethod
+    def of(cls, basis: np.ndarray, bits: int, fraction_bits_gained: int) -> "Sweep":
+        return cls(np.rint(basis * 2**bits).astype(np.int32), bits - fraction_bits_gained)
+
+    def apply(self, blocks: Any, xp: Any) -> Any:
+        """The result is transposed, ready for the next sweep."""
+        sums = xp.matmul(blocks, self.basis) + (1 << self.shift - 1)
+        return xp.swapaxes(xp.right_shift(sums, self.shift), -1, -2)
 
 
 @cache
@@ -45,8 +68,25 @@ def cosines(points: int) -> np.ndarray:
     return basis
 
 
-def integer_cosines(points: int) -> np.ndarray:
-    return np.rint(cosines(points) * 2**BASIS_BITS).astype(np.int32)
+@cache
+def forward_sweeps(level: Level, channels: int) -> tuple[Sweep, Sweep]:
+    """The DCT's sweeps, each with a basis for every channel. The second one also quantises."""
+    in_band = cosines(BLOCK).T * level.kept(channels)[..., :1, :]
+    gains = CHANNEL_GAINS[:channels].reshape(-1, 1, 1, 1, 1)
+    return (
+        Sweep.of(in_band * gains, BASIS_BITS, SWEEP_BITS - SAMPLE_BITS),
+        Sweep.of(in_band / level.step, BASIS_BITS + level.step.bit_length() - 1, -SWEEP_BITS),
+    )
+
+
+@cache
+def grid_sweeps(level: Level) -> tuple[Sweep, Sweep]:
+    """The sweeps of the inverse DCT to `band` points. The first one also undoes the quantiser."""
+    basis = cosines(level.band)
+    return (
+        Sweep.of(basis * level.step, BASIS_BITS - level.step.bit_length() + 1, SWEEP_BITS),
+        Sweep.of(basis, BASIS_BITS, -SWEEP_BITS),
+    )
 
 
 def camera_bytes(image: np.ndarray) -> bytes:
@@ -67,16 +107,15 @@ def camera_image(pixels: bytes | bytearray, shape: tuple[int, int, int]) -> np.n
 
 def transform(images: Any, level: Level, xp: Any = np) -> Any:
     """Quantised coefficients (..., channels, block rows, block columns, 8, 8) of images (..., H, W, C)."""
-    blocks = _to_blocks(_centred_planes(images + xp.zeros((), "int32"), xp), xp)
-    spectrum = _two_passes(blocks, integer_cosines(BLOCK).T, BASIS_BITS, xp)
-    reciprocal = round(2**RECIPROCAL_BITS / level.step) * level.kept(images.shape[-1]).astype(np.int32)
-    return _rounded(spectrum * reciprocal, RECIPROCAL_BITS + PASS_BITS, xp)
+    rows, columns = forward_sweeps(level, images.shape[-1])
+    blocks = _to_blocks(_samples(images + xp.zeros((), "int32"), xp), xp)
+    return columns.apply(rows.apply(blocks, xp), xp)
 
 
 def to_grid(coefficients: Any, level: Level, xp: Any = np) -> Any:
     """The network's input (..., H, W, C), `band` samples a block: centred YCbCr in the range of int8."""
-    spectrum = (coefficients + xp.zeros((), "int32")) * level.step
-    blocks = _two_passes(spectrum, integer_cosines(level.band), BASIS_BITS + PASS_BITS, xp)
+    rows, columns = grid_sweeps(level)
+    blocks = columns.apply(rows.apply(coefficients + xp.zeros((), "int32"), xp), xp)
     return xp.clip(_from_blocks(blocks, xp), -128, 127)
 
 
@@ -89,24 +128,18 @@ def to_image(spectrum: Any, xp: Any = np) -> Any:
     return xp.clip(xp.round(planes + 128), 0, 255)
 
 
-def _rounded(values: Any, bits: int, xp: Any) -> Any:
-    return xp.right_shift(values + (1 << bits - 1), bits)
-
-
 def _rgb565_fields(images: Any, xp: Any) -> Any:
     return xp.floor_divide(images * RGB565_MAXIMA + 127, 255)
 
 
-def _centred_planes(images: Any, xp: Any) -> Any:
+def _samples(images: Any, xp: Any) -> Any:
     if images.shape[-1] == 1:
-        return images - 128
-    ycbcr = _rounded(xp.matmul(_rgb565_fields(images, xp), FIELDS_TO_YCBCR.T), COLOUR_BITS, xp)
-    return ycbcr - np.array([128, 0, 0], np.int32)
-
-
-def _two_passes(blocks: Any, basis: np.ndarray, final_bits: int, xp: Any) -> Any:
-    rows = _rounded(xp.matmul(blocks, basis), BASIS_BITS - PASS_BITS, xp)
-    return xp.swapaxes(_rounded(xp.matmul(xp.swapaxes(rows, -1, -2), basis), final_bits, xp), -1, -2)
+        return images * 2**SAMPLE_BITS - MID_GREY
+    weights = np.array(
+        [LUMA_WEIGHTS, [0, 0, CHROMA_WEIGHT] - LUMA_WEIGHTS, [CHROMA_WEIGHT, 0, 0] - LUMA_WEIGHTS]
+    )
+    samples = xp.matmul(_rgb565_fields(images, xp), weights.T.astype(np.int32))
+    return samples - np.array([MID_GREY, 0, 0], np.int32)
 
 
 def _to_blocks(planes: Any, xp: Any) -> Any:
