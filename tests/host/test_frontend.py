@@ -1,10 +1,10 @@
 import numpy as np
 from hypothesis import given
 from scipy import fft
-from support.frames import frames, levels, photograph
 
 from specinf_host import frontend
 from specinf_host.frontend import Level
+from support.frames import frames, levels, photograph
 
 
 def scipy_spectrum(image):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from hypothesis import given
-from support.frames import frames, levels, photograph
 
 from specinf_host import frontend
 from specinf_host.frontend import Level
 from specinf_tools.compiler import core
 from specinf_tools.compiler.frontend import grid_kernel, transform_kernel
+from support.frames import frames, levels, photograph
 
 
 def run_kernels(image, level):

@@ -164,7 +164,7 @@ class _Kernel(Assembler):
             self.add(SOURCE, SOURCE, row_bytes)
 
     def forward_sweep(self, lines: int, basis: np.ndarray, shift: int) -> None:
-        """Folds each line in half twice, so that an odd frequency takes two multiplies and an even one one."""
+        """Folds each line in half twice: an odd frequency then takes two multiplies, an even one one."""
         x01, x23, x45, x67 = LINE
         outer_odd, inner_odd, evenest, even = x01, x23, x45, x67
         terms = []
@@ -202,7 +202,7 @@ class _Kernel(Assembler):
             [halves(*padded[2 * pair : 2 * pair + 2, output]) for pair in range(len(pairs))]
             for output in range((side + 1) // 2)
         ]
-        mirror, *free = (*LINE[len(pairs) :], *SPARE)
+        mirror, free = SPARE[0], (*LINE[len(pairs) :], *SPARE[1:])
         constant = self._constants([word for row in words for word in row], free, shift)
         with self.repeat(lines, COUNTER):
             if len(pairs) > 1:
@@ -211,9 +211,9 @@ class _Kernel(Assembler):
                 self.ldr(pairs[0], SOURCE[0])
             for output, row in enumerate(words):
                 for index, (pair, word) in enumerate(zip(pairs, row, strict=True)):
-                    weights = constant(word)
-                    self.smlad(TOTAL, pair, weights, TOTAL if index else HALF)
-                    self.smlsd(mirror, pair, weights, mirror if index else HALF)
+                    constants = constant(word)
+                    self.smlad(TOTAL, pair, constants, TOTAL if index else HALF)
+                    self.smlsd(mirror, pair, constants, mirror if index else HALF)
                 store(TOTAL, output)
                 store(mirror, side - 1 - output)
             self.add(SOURCE, SOURCE, LINE_BYTES)
