@@ -5,7 +5,11 @@ from math import prod
 import numpy as np
 from hypothesis import strategies as st
 
+from specinf_host.codec import fit_codec
+from specinf_host.frontend import Level
 from specinf_host.graph import Activation, Graph, Kind, Operator, Tensor, Weights
+from specinf_host.model import STAGES, Model, Network
+from specinf_host.tflite import write_graph
 
 
 def single(operator):
@@ -95,3 +99,29 @@ def operators(draw, kind):
         case Kind.SOFTMAX:
             logits = random_tensor(rng, (size(3), size(rng.choice([10, 1000])))[size(2) - 1 :])
             return Operator(kind, (logits,), Tensor(logits.shape, 1 / 256, -128))
+
+
+def save_random_model(folder, shape=(32, 32, 3), widths=(8, 12, 16), repeats=(0, 1, 1), classes=10):
+    """A model of the shipped one's kind, whose levels share their weights."""
+    rng = np.random.default_rng(0)
+    levels = [Level(4, 2, 12), Level(6, 4, 8), Level(8, 4, 4)]
+    network = Network([[0.5, 0.6, 0.7]] * 3, [[1] * 3] * 3, default_level=2, default_price=0.05)
+    model = Model(folder, [f"class {number}" for number in range(classes)], *shape, levels, [1] * 3, network)
+    model.save()
+    fit_codec(rng.integers(0, 256, (20, *shape), np.uint8), levels).save(folder)
+    for number, level in enumerate(levels):
+        rng = np.random.default_rng(1)
+        features = Tensor((shape[0] // 8 * level.band, shape[1] // 8 * level.band, shape[2]), 1, 0)
+        for stage, width in enumerate(widths):
+            side = 3 if stage else 4
+            body = [convolution(rng, features, width, (side, side), stride=(2, 2))]
+            for _ in range(repeats[stage]):
+                body.append(convolution(rng, body[-1].output, width, (3, 3)))
+            source, features = features, body[-1].output
+            head = [pool(Kind.MAX_POOL, features, (2, 2), (2, 2), padded=True)]
+            head.append(convolution(rng, head[-1].output, 2 * width, (1, 1)))
+            head.append(mean(rng, head[-1].output))
+            head.append(fully_connected(rng, head[-1].output, classes))
+            outputs = [head[-1].output] if stage == STAGES - 1 else [head[-1].output, features]
+            write_graph(Graph([source], outputs, body + head), model.stage_path(number, stage))
+    return model

@@ -4,7 +4,7 @@ A kernel is the bytes of one function that follows Arm's calling convention: up 
 R3, entry at its first byte. It is loaded on a word boundary, at any address, and may carry data.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -20,6 +20,32 @@ class Label:
     position: int | None = None
 
 
+class Cursor:
+    """A pointer that is moved only when an offset from it would be out of an instruction's reach."""
+
+    def __init__(self, asm: Thumb, register: Register) -> None:
+        self.asm, self.register = asm, register
+        self.ahead = 0  # of the register
+
+    def __getitem__(self, offset: int) -> Address:
+        return self._within(range(-255, 4096), offset)
+
+    def pair(self, offset: int) -> Address:
+        """An address for LDRD or STRD."""
+        return self._within(range(-1020, 1024), offset)
+
+    def move_to(self, offset: int) -> None:
+        """Move on by `offset`, and bring the register there."""
+        self.asm.add(self.register, self.register, self.ahead + offset)
+        self.ahead = 0
+
+    def _within(self, reach: range, offset: int) -> Address:
+        if self.ahead + offset not in reach:
+            self.move_to(offset)
+            self.ahead = -offset
+        return self.register[self.ahead + offset]
+
+
 class Assembler(Thumb):
     def __init__(self) -> None:
         super().__init__()
@@ -31,7 +57,7 @@ class Assembler(Thumb):
             assert label.position is not None, "a label was used and never placed"
             patch = Thumb()
             encode(patch, label.position - position - 4)
-            self.code[position : position + 4] = patch.code
+            self.code[position : position + len(patch.code)] = patch.code
         return bytes(self.code)
 
     def place(self, label: Label | None = None) -> Label:
@@ -72,6 +98,24 @@ class Assembler(Thumb):
 
         self._refer(label, encode)
 
+    def code_address(self, d: Register, label: Label) -> None:
+        """What to load into PC to reach a label up to 64 KB ahead."""
+        self._refer(label, lambda patch, distance: patch.movw(d, distance - 3))
+        self.add(d, d, PC)
+
+    def load(self, pointer: Register, registers: Sequence[Register]) -> None:
+        """Load one word or more, and move the pointer past them."""
+        if len(registers) == 1:
+            self.ldr(registers[0], pointer.post(4))
+        else:
+            self.ldm(pointer, registers)
+
+    def store(self, pointer: Register, registers: Sequence[Register]) -> None:
+        if len(registers) == 1:
+            self.str_(registers[0], pointer.post(4))
+        else:
+            self.stm(pointer, registers)
+
     @contextmanager
     def function(self, words: int = 0) -> Iterator[list[Address]]:
         """A function that may use all of REGISTERS. Yields `words` slots on the stack, from SP[0] up."""
@@ -104,6 +148,37 @@ class Assembler(Thumb):
             self.ldr(counter, slot)
         self.subs(counter, counter, 1)
         self.b(again, "ne")
+
+    def sweep(
+        self, count: int, counter: Register, strides: dict[Cursor, int], body: Callable[[], None], size: int
+    ) -> None:
+        """Run `body` `count` times, moving cursors by their strides, in a loop of about `size` instructions."""
+        for cursor in strides:
+            cursor.move_to(0)
+
+        def unroll(times: int) -> None:
+            for _ in range(times):
+                body()
+                for cursor, stride in strides.items():
+                    cursor.ahead += stride
+
+        # Emit the body once, only to measure it.
+        start = len(self.code)
+        body()
+        most = max(4 * size // (len(self.code) - start), 1)
+        del self.code[start:]
+        for cursor in strides:
+            cursor.ahead = 0
+
+        if count <= most:
+            unroll(count)
+            return
+        times = min(range(most, most // 2, -1), key=lambda times: count % times)
+        with self.repeat(count // times, counter):
+            unroll(times)
+            for cursor in strides:
+                cursor.move_to(0)
+        unroll(count % times)
 
     @contextmanager
     def unless(self, condition: str) -> Iterator[None]:

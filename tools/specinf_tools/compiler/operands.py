@@ -60,6 +60,10 @@ class Address:
     offset: int | Register | Shifted
     writeback: Literal["pre", "post"] | None = None
 
+    def __add__(self, distance: int) -> "Address":
+        assert isinstance(self.offset, int) and not self.writeback
+        return self.base[self.offset + distance]
+
 
 Operand = int | Register | Shifted
 

@@ -1,6 +1,6 @@
 """Encodings of the ARMv7E-M instructions that kernels use. Operands come in assembly's order."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from operator import index
 
 from specinf_tools.compiler.operands import PC, SP, Address, Operand, Register, Shift, Shifted, shifted
@@ -145,7 +145,7 @@ class Thumb:
     sasx, ssax = _three(0xFAA0, 0xF000), _three(0xFAE0, 0xF000)
     ssub8, sel = _three(0xFAC0, 0xF000), _three(0xFAA0, 0xF080)
 
-    sxtab16, uxtab16 = _extend_and_add(0xFA20), _extend_and_add(0xFA30)
+    sxtab16, uxtab16, sxtab = map(_extend_and_add, (0xFA20, 0xFA30, 0xFA40))
     sxth, uxth, sxtb16, uxtb16, sxtb, uxtb = (_extend(0xFA00 | kind << 4) for kind in range(6))
     ssat, usat = _saturate(0xF300, least_bits=1), _saturate(0xF380, least_bits=0)
 
@@ -156,8 +156,11 @@ class Thumb:
     ldrd, strd = _transfer_pair(0xE850), _transfer_pair(0xE840)
     ldm, stm, stmdb = _transfer_many(0xE890), _transfer_many(0xE880), _transfer_many(0xE900)
 
-    def push(self, registers: Iterable[Register]) -> None:
-        self.stmdb(SP, registers)
+    def push(self, registers: Sequence[Register]) -> None:
+        if len(registers) == 1:
+            self.str_(registers[0], SP.pre(-4))
+        else:
+            self.stmdb(SP, registers)
 
     def pop(self, registers: Iterable[Register]) -> None:
         self.ldm(SP, registers)
@@ -172,9 +175,12 @@ class Thumb:
             self._data_processing(_ORN, d, PC, ~operand)
         else:
             high, low = divmod(index(operand) & 0xFFFFFFFF, 1 << 16)
-            self._with_immediate(0xF240 | low >> 12, d, low & 0xFFF)
+            self.movw(d, low)
             if high:
                 self._with_immediate(0xF2C0 | high >> 12, d, high & 0xFFF)
+
+    def movw(self, d: Register, value: int) -> None:
+        self._with_immediate(0xF240 | _fitted(value, range(1 << 16)) >> 12, d, value & 0xFFF)
 
     def add(self, d: Register, n: Register, operand: Operand) -> None:
         """Any constant will do: none at all emits nothing, and a wide one takes several instructions."""

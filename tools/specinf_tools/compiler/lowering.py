@@ -1,0 +1,79 @@
+"""Turns operators into calls of kernels."""
+
+from collections.abc import Iterator
+
+from specinf_host.errors import UserError
+from specinf_host.graph import Graph, Kind, Operator
+from specinf_host.operators import largest_sum, output_range, rescaling, softmax_odds
+from specinf_tools.compiler import convolution, elementwise, windows
+from specinf_tools.compiler.program import Buffer, Call
+from specinf_tools.compiler.tiling import best_tiling
+
+
+def lower(graph: Graph, inputs: list[Buffer]) -> tuple[list[Call], list[Buffer]]:
+    """The calls that compute a graph from `inputs`, and the buffers in which they leave its outputs."""
+    buffers = dict(zip(graph.inputs, inputs, strict=True))
+    calls: list[Call] = []
+    for operator in graph.operators:
+        sources = [buffers[tensor] for tensor in operator.inputs]
+        if operator.kind == Kind.RESHAPE:
+            buffers[operator.output] = sources[0]
+        else:
+            buffers[operator.output] = Buffer(operator.output.size)
+            calls += _calls(operator, sources, buffers[operator.output])
+    return calls, [buffers[tensor] for tensor in graph.outputs]
+
+
+def _calls(operator: Operator, sources: list[Buffer], output: Buffer) -> Iterator[Call]:
+    kind, source = operator.kind, sources[0]
+    if kind not in (Kind.ADD, Kind.MAX_POOL, Kind.SOFTMAX):
+        _check_range(operator)
+    if kind in _FILLS and any(map(any, operator.padding)):
+        padded = Buffer(elementwise.padded_size(operator))
+        yield Call(elementwise.pad_kernel(operator, _FILLS[kind](operator.inputs[0])), [source, padded])
+        source = padded
+
+    match kind:
+        case Kind.CONVOLUTION | Kind.FULLY_CONNECTED:
+            tiling = best_tiling(operator)
+            constants = (
+                convolution.packed_weights(tiling.geometry),
+                convolution.packed_factors(operator, tiling),
+            )
+            kernel = convolution.convolution_kernel(operator, tiling)
+            yield Call(kernel, [source, output, Buffer(tiling.scratch_bytes), *constants])
+        case Kind.DEPTHWISE:
+            yield Call(
+                windows.depthwise_kernel(operator), [source, output, windows.depthwise_constants(operator)]
+            )
+        case Kind.MEAN | Kind.AVERAGE_POOL:
+            yield Call(
+                windows.average_kernel(operator), [source, output, windows.average_constants(operator)]
+            )
+        case Kind.MAX_POOL:
+            yield Call(windows.max_pool_kernel(operator), [source, output])
+        case Kind.ADD:
+            yield Call(elementwise.add_kernel(operator), [*sources, output])
+        case Kind.SOFTMAX:
+            odds = softmax_odds(operator.inputs[0]).astype("<u2").tobytes()
+            yield Call(elementwise.softmax_kernel(operator), [source, output, odds])
+
+    if output_range(operator) != (-128, 127):
+        yield Call(elementwise.clamp_kernel(output.size, *output_range(operator)), [output])
+
+
+def _check_range(operator: Operator) -> None:
+    if largest_sum(operator) << rescaling(operator).shift >= 2**31:
+        raise UserError(
+            f"the sums of the {operator.kind} that gives {operator.output.shape} could overflow 32 bits: "
+            "quantise the model again, on inputs like those it will meet"
+        )
+
+
+# What stands for nothing in the padding of each operator that slides a window.
+_FILLS = {
+    Kind.CONVOLUTION: lambda source: source.zero_point,
+    Kind.DEPTHWISE: lambda source: source.zero_point,
+    Kind.AVERAGE_POOL: lambda _: 0,
+    Kind.MAX_POOL: lambda _: -128,
+}
