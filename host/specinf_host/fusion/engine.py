@@ -11,6 +11,7 @@ from specinf_host.fusion.rules import PriceRule, Rule
 from specinf_host.fusion.schedule import FAST_PATIENCE_S, Schedule
 from specinf_host.fusion.settings import Settings
 from specinf_host.fusion.streams import FastStream
+from specinf_host.fusion.tracking import Tracker
 from specinf_host.fusion.window import State, Window
 from specinf_host.messages import (
     Booted,
@@ -46,6 +47,7 @@ class Engine:
         self._fast = FastStream(fusion.fast_hz, fusion.fast_channels, fusion.fast_samples)
         expected = self._fast if settings.fast_stream and fusion.fast_hz else None
         self._schedule = None if fusion.model.network else Schedule(fusion.model, settings, expected)
+        self._tracker: Tracker | None = None
         self._boot_id = ""
         self._windows: dict[int, Window] = {}
         self._progress = Progress(0, None, 0.0)
@@ -65,11 +67,12 @@ class Engine:
                 self._take_samples(message)
             case Progress() if self._schedule:
                 self._progress = message
-                self._schedule.slow.note(message.captures / self._schedule.hz, now_s)
+                self._schedule.note(message.captures, now_s)
             case Dropped():
                 self._take_dropped(message.window)
             case Gone():
                 self._abandon_all("deadline")
+                self._schedule = self._tracker = None
             case Booted() if message.boot_id != self._boot_id:
                 self._restart(message.boot_id)
         if self._schedule:
@@ -86,7 +89,9 @@ class Engine:
     @property
     def next_tick_s(self) -> float | None:
         """When to call `tick`, if no message comes first."""
-        return min(map(self._wake_s, self._windows.values()), default=None)
+        next_s = min(map(self._wake_s, self._windows.values()), default=math.inf)
+        next_s = min(next_s, self._tracker.wake_s) if self._tracker else next_s
+        return next_s if next_s < math.inf else None
 
     # Messages
 
@@ -98,6 +103,8 @@ class Engine:
         self._boot_id = boot_id
         if self._schedule:
             self._schedule.restart()
+            if self._schedule.fast and self.settings.offset_s is None:
+                self._tracker = Tracker(self.node, self.fusion, self._schedule, self._fast)
 
     def _take_result(self, result: Result) -> None:
         window = self._windows.get(result.window)
@@ -115,6 +122,8 @@ class Engine:
 
     def _take_layer(self, layer: Layer) -> None:
         self._layer_s = self._now_s
+        if self._tracker:
+            self._tracker.take(layer)
         window = self._windows.get(layer.window)
         if window and window.add(layer):
             window.waiting_s = self._now_s
@@ -137,10 +146,16 @@ class Engine:
     # Time
 
     def _open_scheduled(self, schedule: Schedule) -> None:
+        if self._tracker:
+            self._output += self._tracker.step(self._now_s)
+            # Frames fetched before the offset is known might be those of another word.
+            if self._tracker.first_search and self.settings.deadline_s is None:
+                return
         for capture, middle_s in schedule.due():
             window = self._open(capture, len(self.fusion.model.levels) - 1)
             window.middle_s = middle_s
             window.askable = capture >= 0
+            window.started_s = schedule.heard_s(window) if schedule.heard(window) else math.inf
             self._ask(window, self.rule.ahead(window) if schedule.fast else max(self.rule.ahead(window), 1))
 
     def _wake_s(self, window: Window) -> float:
@@ -167,7 +182,8 @@ class Engine:
             self._ask(window, wanted)
 
     def _fall_due(self, window: Window, schedule: Schedule) -> None:
-        window.started_s = window.waiting_s = self._now_s
+        window.started_s = min(window.started_s, self._now_s)
+        window.waiting_s = self._now_s
         window.volts, window.node_price = self._progress.volts, self._progress.price
         window.sound_late = not schedule.heard(window)
         self._hear(window, schedule.middle_s(window))

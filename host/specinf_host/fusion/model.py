@@ -1,7 +1,7 @@
 """A loaded fusion model: from the evidence on a window to a belief. Many engines share one."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from specinf_host.fusion.calibration import Calibration, Stopping, situation
 from specinf_host.fusion.doubt import log_softmax, sigmoid, signs
 from specinf_host.fusion.networks import Networks, Sight, Sound, Verdict
 from specinf_host.model import Model
+
+if TYPE_CHECKING:
+    from specinf_host.fusion.alignment import Aligner
 
 OPEN_DECODERS = 256
 HEARD_SHARE = 0.9  # with less of its samples than this, a window is priced as if it had none
@@ -42,6 +45,7 @@ class FusionModel:
         self.fast_hz = self.calibration.fast_hz if self.networks.fast else 0
         shape = self.networks.fast.shapes[0] if self.networks.fast else (1, 0)
         self.fast_samples, self.fast_channels = (*shape, 1)[1:3]
+        self.aligner = _load_aligner(model) if self.networks.head else None
         self.believe = lru_cache(remember)(self._believe)
         self._see = lru_cache(remember)(self._decode_and_see)
         self._decoders: dict[tuple[int, tuple[bytes, ...]], Decoder] = {}
@@ -86,3 +90,9 @@ class FusionModel:
             table = self.stopping(level, sound, open_set).doubt
             doubt = float(sigmoid(signs(log_chances) @ table[min(layers, len(table) - 1)]))
         return Belief(label, float(np.exp(log_chances[label])), doubt)
+
+
+def _load_aligner(model: Model) -> "Aligner | None":
+    from specinf_host.fusion.alignment import Aligner  # it brings SciPy, which a camera alone can do without
+
+    return Aligner.load(model)

@@ -1,6 +1,9 @@
 """One frozen network of a fusion model, run by LiteRT."""
 
 import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +12,17 @@ from ai_edge_litert.interpreter import Interpreter
 
 from specinf_host.errors import UserError
 
+STANDARD_ERROR = 2
+
 
 class Part:
     """Takes float32 values of any shape, and gives its outputs as flat vectors."""
 
     def __init__(self, path: Path) -> None:
         try:
-            self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=1)
-            self._interpreter.allocate_tensors()
+            with _quietly():
+                self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=1)
+                self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise UserError(f"LiteRT cannot run {path} ({error}): train the model again") from None
         inputs = sorted(self._interpreter.get_input_details(), key=_place)
@@ -45,3 +51,16 @@ class Part:
 def _place(tensor: dict[str, Any]) -> int:
     """Inputs go slow, fast, arrival. Those named otherwise keep their order, in the place of `slow`."""
     return 2 if "arrival" in tensor["name"] else "fast" in tensor["name"]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """LiteRT announces its delegate on standard error, from C++, and has no switch for that."""
+    saved = os.dup(STANDARD_ERROR)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), STANDARD_ERROR)
+    try:
+        yield
+    finally:
+        os.dup2(saved, STANDARD_ERROR)
+        os.close(saved)

@@ -9,6 +9,7 @@ from specinf_host.fusion.window import Window
 from specinf_host.model import Model
 
 LEAD_S = 0.5  # a window opens this long before its last frame is captured, so that requests arrive in time
+BACKLOG_S = 5.0
 FAST_PATIENCE_S = 0.5  # how late the fast stream may be before a window goes on without it
 
 
@@ -22,18 +23,19 @@ class Schedule:
         self.fast = fast
         self.slow = ArrivalClock()
         self._given_offset_s = settings.offset_s
-        self._found_offset_s: float | None = None
+        self.found_offset_s: float | None = None
         self._by_table = settings.windows is not None
         self._middles_s = sorted(((start + end) / 2 for start, end in settings.windows or ()), reverse=True)
         self._last: int | None = None
+        self._next_hop: int | None = None
+        self._reserved = range(0)
 
-    def restart(self) -> None:
-        """The node has booted, and its clock with it."""
-        self.slow = ArrivalClock()
-        self._found_offset_s = self._last = None
-
-    def align(self, offset_s: float) -> None:
-        self._found_offset_s = offset_s
+    def reserve(self, count: int) -> range:
+        """The first captures of `count` windows in a row from now on, which no other window will share."""
+        first = max(round(self.slow.position_s * self.hz), 0 if self._last is None else self._last + 1)
+        first += first % self.frames == 0
+        self._reserved = range(first, first + count * self.frames, self.frames)
+        return self._reserved
 
     @property
     def arrival_offset_s(self) -> float | None:
@@ -44,8 +46,19 @@ class Schedule:
     @property
     def offset_s(self) -> float | None:
         """The node's clock less the fast stream's: as given, as found, or else by arrival times."""
-        known = (self._given_offset_s, self._found_offset_s, self.arrival_offset_s)
+        known = (self._given_offset_s, self.found_offset_s, self.arrival_offset_s)
         return next((offset_s for offset_s in known if offset_s is not None), None)
+
+    def restart(self) -> None:
+        """The node has booted, and its clock with it."""
+        self.slow = ArrivalClock()
+        self.found_offset_s = self._last = self._next_hop = None
+
+    def note(self, captures: int, now_s: float) -> None:
+        self.slow.note(captures / self.hz, now_s)
+        # A host that comes late, or was away, starts from the present: the frames between are gone.
+        if self._next_hop is None or captures - self._next_hop > BACKLOG_S * self.hz + self.frames:
+            self._next_hop = max(captures // self.frames - 1, 0) * self.frames
 
     def due(self) -> Iterator[tuple[int, float | None]]:
         """Each window that should open now: its first capture, and its middle on the fast clock if fixed."""
@@ -68,17 +81,20 @@ class Schedule:
             return False
         return self.fast.clock.position_s >= middle_s + self.fast.window_s / 2 - 1 / self.fast.hz
 
+    def heard_s(self, window: Window) -> float:
+        """The host's time when the fast stream reached the window's end, or should."""
+        middle_s = self.middle_s(window)
+        if middle_s is None or self.fast is None:
+            return math.inf
+        return self.fast.clock.origin_s + middle_s + self.fast.window_s / 2
+
     def due_s(self, window: Window) -> float:
         """The host's time to speak of a window: when its fast samples have come, or are overdue."""
         if self.heard(window):
             return -math.inf
         captured_s = self.slow.origin_s + window.capture / self.hz + self.span_s
-        middle_s = self.middle_s(window)
-        if middle_s is None or self.fast is None:
-            return captured_s
-        clock = self.fast.clock
-        expected_s = clock.origin_s + middle_s + self.fast.window_s / 2
-        return max(captured_s, min(expected_s, clock.heard_s) + FAST_PATIENCE_S)
+        silent_s = self.fast.clock.heard_s if self.fast else -math.inf
+        return max(captured_s, min(self.heard_s(window), silent_s) + FAST_PATIENCE_S)
 
     def _horizon_s(self) -> float:
         """How far windows open on the node's clock, which the fast stream drives if the node is silent."""
@@ -87,14 +103,10 @@ class Schedule:
         return max(self.slow.position_s + LEAD_S, heard_s)
 
     def _due_by_hop(self) -> Iterator[tuple[int, None]]:
-        horizon_s = self._horizon_s()
-        # A host that was away starts from the present: the node no longer has the frames between.
-        present = max(round((horizon_s - LEAD_S) * self.hz) // self.frames - 2, 0) * self.frames
-        capture = present if self._last is None else max(self._last + self.frames, present)
-        while (capture + self.frames) / self.hz <= horizon_s:
-            self._last = capture
-            yield capture, None
-            capture += self.frames
+        while self._next_hop is not None and (self._next_hop + self.frames) / self.hz <= self._horizon_s():
+            self._last = self._next_hop
+            self._next_hop += self.frames
+            yield self._last, None
 
     def _due_by_table(self) -> Iterator[tuple[int, float]]:
         offset_s = self.offset_s if self.fast else self.offset_s or 0.0
@@ -103,6 +115,7 @@ class Schedule:
         while self._middles_s and self._middles_s[-1] + offset_s + self.span_s / 2 <= self._horizon_s():
             middle_s = self._middles_s.pop()
             capture = round((middle_s + offset_s - self.span_s / 2) * self.hz)
-            # A capture number names one window, so a row that lands on the last one's moves a frame on.
+            # A capture number names one window, so a row that lands on a taken one moves a frame on.
             self._last = capture if self._last is None else max(capture, self._last + 1)
+            self._last += self._last in self._reserved
             yield self._last, middle_s

@@ -56,30 +56,34 @@ class Trials:
 
 
 def fit_stopping(trials: Trials) -> Stopping:
-    """Each clip is tested under a rule that was learnt from other clips."""
+    """A price must pass twice: with the doubts that will be used, and with doubts learnt from other clips."""
+    weights = _learn_doubt(trials)
+    doubts = trials.doubts(weights)
+    cost = _cost_bytes(doubts, trials.layer_bytes)
     fold = np.unique(trials.clips, return_inverse=True)[1] % FOLDS
-    worth = np.zeros(trials.differs.shape)
+    unseen = np.zeros_like(doubts)
     for tested in (fold == index for index in np.unique(fold)):
-        weights, cost = _learn(trials[~tested])
-        worth[tested] = trials[tested].doubts(weights) / cost
-    lost, _ = trials.outcomes(worth, PRICES)
-    bounds = np.zeros(len(PRICES))
-    for under in (trials.conditions == condition for condition in np.unique(trials.conditions)):
-        windows = len(np.unique(trials.windows[under]))
-        bounds = np.maximum(bounds, upper_bounds(lost[under], trials.clips[under], windows))
+        unseen[tested] = trials[tested].doubts(_learn_doubt(trials[~tested]))
     # Prices are tested in a fixed order, and the first failure ends the search: so the tests share one risk.
-    bounds = np.maximum.accumulate(bounds)
+    bounds = np.maximum.accumulate(np.maximum(_bounds(trials, doubts / cost), _bounds(trials, unseen / cost)))
     distinct = np.append(np.diff(bounds) > 0, True)
-    weights, cost = _learn(trials)
     return Stopping(weights.tolist(), cost.tolist(), PRICES[distinct].tolist(), bounds[distinct].tolist())
 
 
-def _learn(trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+def _bounds(trials: Trials, worth: np.ndarray) -> np.ndarray:
+    """At each price, the bound on the loss under the worst condition."""
+    lost, _ = trials.outcomes(worth, PRICES)
+    bounds = []
+    for under in (trials.conditions == condition for condition in np.unique(trials.conditions)):
+        bounds.append(upper_bounds(lost[under], trials.clips[under], len(np.unique(trials.windows[under]))))
+    return np.max(bounds, axis=0)
+
+
+def _learn_doubt(trials: Trials) -> np.ndarray:
     """Each layer's weights lean on those of all layers together, and those on plain confidence."""
     pooled = logistic(trials.signs.reshape(-1, SIGNS), trials.differs.ravel(), PLAIN_DOUBT)
     layers = range(trials.differs.shape[1])
-    weights = np.array([logistic(trials.signs[:, at], trials.differs[:, at], pooled) for at in layers])
-    return weights, _cost_bytes(trials.doubts(weights), trials.layer_bytes)
+    return np.array([logistic(trials.signs[:, at], trials.differs[:, at], pooled) for at in layers])
 
 
 def _cost_bytes(doubts: np.ndarray, layer_bytes: np.ndarray) -> np.ndarray:
@@ -99,8 +103,6 @@ def _cost_bytes(doubts: np.ndarray, layer_bytes: np.ndarray) -> np.ndarray:
 def _best_thresholds(doubts: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, float]:
     """Backward induction: the thresholds with the least doubt left plus cost, and the mean doubt left."""
     thresholds = costs.copy()
-    if not len(doubts):
-        return thresholds, 0
     left, spent = np.zeros(len(doubts)), np.zeros(len(doubts))
     for layer in reversed(range(len(costs))):
         doubt = doubts[:, layer]
