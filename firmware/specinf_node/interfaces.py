@@ -6,7 +6,10 @@ from typing import Any, Protocol
 
 
 class Link(Protocol):
-    """A byte stream to the host. No call blocks longer than it is told to."""
+    """A byte stream to the host. No call blocks longer than it is told to.
+
+    But a radio's first write after a sleep may block while it connects, and is lost if no host comes.
+    """
 
     def readinto(self, buffer: bytearray) -> int:
         """Move what has arrived into `buffer`, and return the count."""

@@ -22,6 +22,7 @@ _REBOOT_MS = const(1000)
 # The retained bytes after the gate's: 5 bits of silent turns, a cold bit and 10 of lost results; a check.
 _COUNTS_AT = const(8)
 _CHECK_AT = const(10)
+_RETAINED_BYTES = const(12)
 _COLD = const(1 << 5)
 _LOST_SHIFT = const(6)
 _MOST_LOST = const(1023)
@@ -57,7 +58,7 @@ class Loop:
         self._wait_for_host = wait_for_host
         self._silent_turns = 0
         self._progress_due = False
-        self._retained = bytearray(_CHECK_AT + 2)
+        self._retained = bytearray(_RETAINED_BYTES)
         self._resume()
 
     def run(self) -> None:
@@ -160,9 +161,7 @@ class Loop:
 
     def _resume(self) -> None:
         retained = self._retained
-        self.board.load_retained(retained)
-        check = _load(retained, _CHECK_AT)
-        if check != checksum(retained, _CHECK_AT) & 0xFFFF:
+        if not _recall(self.board, retained):
             return
         self.gate.load(retained)
         counts = _load(retained, _COUNTS_AT)
@@ -170,8 +169,18 @@ class Loop:
         self.uplink.cold = bool(counts & _COLD)
         self.uplink.count_lost(counts >> _LOST_SHIFT)
         # They hold for one wake only: after a crash they would describe a time long past.
-        _store(retained, _CHECK_AT, ~check)
+        retained[_CHECK_AT] ^= 255
         self.board.save_retained(retained)
+
+
+def woke_from_deep_sleep(board: "Board") -> bool:
+    """Ask before making the node. False after a loss of power, a reset or a crash."""
+    return _recall(board, bytearray(_RETAINED_BYTES))
+
+
+def _recall(board: "Board", retained: bytearray) -> bool:
+    board.load_retained(retained)
+    return _load(retained, _CHECK_AT) == checksum(retained, _CHECK_AT) & 0xFFFF
 
 
 def _store(retained: bytearray, at: int, number: int) -> None:

@@ -5,6 +5,7 @@ from specinf_node.backlog import Backlog
 from specinf_node.compat import const, ticks_add, ticks_diff
 from specinf_node.loop import Loop
 from specinf_node.network import Network
+from specinf_node.scene import SceneWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ _REPLY_MS = const(100)  # the least wait for an acknowledgement, which ends when
 _STEADY_REPLY_MS = const(1000)
 _MOST_IN_FLIGHT = const(4)
 _FREE_RESULTS = const(2)  # in a turn without the gate's consent, so that a backlog always shrinks
+_SIGN_OF_LIFE_TURNS = const(16)  # on harvested power, while the scene stays the same
 _NO_WINDOW = const(-1)
 
 
@@ -36,6 +38,8 @@ class Node(Loop):
         super().__init__(board, model, gate, key, coder, wait_for_host, 1)
         self.network = Network(model)
         self.backlog = Backlog(self.uplink, board.ticks_ms())
+        self._scene = SceneWatch(model)
+        self._skip_unchanged = skip_unchanged
         self._on_offer = _NO_WINDOW  # the window whose layers the host may still want
         self._captured_at = board.ticks_ms()
         self._results_sent = 0  # in this turn
@@ -62,7 +66,7 @@ class Node(Loop):
         self._withdraw_offer()
         if gate.deep:
             self.backlog.abandon()
-        self._sleep(rest_ms, announce and not self._silent_turns)
+        self._sleep(rest_ms, announce and self._silent_turns <= 1)
 
     def answer(self, send: bool = True) -> bool:
         """From `pixels` to a result in the uplink's numbers and, with `send`, to its framed packet.
@@ -72,12 +76,19 @@ class Node(Loop):
         gate = self.gate
         network = self.network
         uplink = self.uplink
+        scene = self._scene
         level = gate.level
+        layers_kept = gate.listen_ms and 1
         coefficients = self.ring[0]
         self.model.transform(level, self.pixels, coefficients)
-        network.start(level, coefficients)
-        while gate.deepen(network):
-            network.deepen(coefficients)
+        if self._skip_unchanged and not scene.changed(level, coefficients):
+            return False
+        if scene.is_blank(level, coefficients):
+            network.label = network.confidence = network.exit = layers_kept = 0
+        else:
+            network.start(level, coefficients)
+            while gate.deepen(network):
+                network.deepen(coefficients)
         count = packets.fill_result(
             uplink.numbers,
             self.captures,
@@ -88,7 +99,7 @@ class Node(Loop):
             ticks_diff(self.board.ticks_ms(), self._captured_at),
             level,
             network.exit,
-            gate.listen_ms > 0,
+            layers_kept,
         )
         if send:
             uplink.send(packets.RESULT, count)
@@ -103,7 +114,7 @@ class Node(Loop):
         self.captures += 1
         self._withdraw_offer()
         if not changed:
-            self._progress_due = True
+            self._progress_due = self.gate.steady or not window % _SIGN_OF_LIFE_TURNS
             return
         if self.uplink.numbers[packets.RESULT_DEPTH] & 1:
             self._sender.level = self.gate.level
@@ -149,10 +160,12 @@ class Node(Loop):
     def _listen(self, patience_ms: int) -> bool:
         """Serve until nothing is awaited or a silence lasts too long. False if a repeat could help."""
         ticks_ms = self.board.ticks_ms
+        self.uplink.flush()  # a first write may block while the radio connects, and that is not silence
         busy_at = ticks_ms()
         while True:
             left_ms = patience_ms - ticks_diff(ticks_ms(), busy_at) if self._awaits_host() else 0
             if self.step(left_ms):
+                self.uplink.flush()
                 busy_at = ticks_ms()
             elif not self._awaits_host():
                 return True
@@ -168,7 +181,10 @@ class Node(Loop):
             self.backlog.rewind(True)
             self._results_sent = 0
             self._sleep_announced = False
-        elif kind != packets.NOTED:
+        elif kind == packets.NOTED:
+            if self.uplink.numbers[1] and not self.backlog.count:
+                self._scene.forget()  # a new host should learn what is there
+        else:
             self.backlog.acknowledge(window, kind == packets.ENOUGH)
             if kind == packets.ENOUGH and window == self._on_offer:
                 self._on_offer = _NO_WINDOW

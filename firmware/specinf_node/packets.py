@@ -12,7 +12,7 @@ KNOCK = const(1)  # host: say hello
 HELLO = const(2)  # node: VERSION, whether it has a key, its nonce
 WELCOME = const(3)  # host: its nonce
 STATUS = const(4)  # node: boot id, model digest; results lost, how many a host has noted, cold
-NOTED = const(5)  # host: results lost
+NOTED = const(5)  # host: results lost, whether this boot is new to it
 
 # From the node.
 RESULT = const(6)  # window, label, confidence, millivolts, byte price, age, depth

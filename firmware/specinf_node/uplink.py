@@ -17,6 +17,7 @@ _READS_AT_ONCE = const(8)  # so that endless noise cannot hold up the loop
 _REQUEST_ROOM = const(32)
 _BLOCKED_POLL_MS = const(5)  # a link says when something arrives, but not when it has room again
 
+_NUMBERS = {packets.NOTED: 2, packets.HEARD: 1, packets.MORE: 3, packets.ENOUGH: 1}  # in each request
 _OPEN = wire.Channel(packets.OPEN_SALT)
 
 
@@ -141,9 +142,7 @@ class Uplink:
 
     def _take_request(self, count: int) -> int:
         kind = self.body[0]
-        if kind != packets.NOTED and not packets.HEARD <= kind <= packets.ENOUGH:
-            return 0
-        if packets.unpack(self.body, 1, count, self.numbers, 3 if kind == packets.MORE else 1) != count:
+        if kind not in _NUMBERS or packets.unpack(self.body, 1, count, self.numbers, _NUMBERS[kind]) != count:
             return 0
         if kind == packets.NOTED:
             self.lost_noted = max(self.lost_noted, min(self.numbers[0], self.lost))

@@ -3,6 +3,7 @@
 PYTHONPATH=tests python -m support.fault_run 100000
 """
 
+import gc
 import sys
 import tracemalloc
 from collections import Counter
@@ -138,6 +139,7 @@ class FaultRun(World):
 
 def product_bytes():
     """The memory held by what the node's and the host's own source has allocated."""
+    gc.collect()
     filters = [tracemalloc.Filter(True, f"*/{package}/*") for package in ("specinf_node", "specinf_host")]
     filters.append(tracemalloc.Filter(False, "*/events.py"))  # the ids, which this run keeps
     return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(filters).traces)

@@ -2,10 +2,12 @@
 
 import math
 import random
+import sys
 from collections import deque
 from dataclasses import dataclass
 
-from specinf_host.events import Event
+from specinf_host.connection import cryptolib
+from specinf_host.events import Event, Notice
 from specinf_host.observer import Observer
 from specinf_host.station import Station
 from specinf_node.compat import TICKS_MASK
@@ -13,6 +15,7 @@ from specinf_node.node import Node
 from specinf_node.streaming import StreamingNode
 from support.toys import ToyCoder, ToyGate, ToyModel, host_model, toy_engine
 
+KEY = b"sixteen byte key"
 LATENCY_MS = 15
 NOISE = (b"AT+GCAP\r", b"AT\r\n", b"~\x00x\xf0~", b"\x06\n", b"\x06" + b"\xa6" * 900, b"\r\n>>> ")
 
@@ -77,6 +80,22 @@ class Pipe:
         return data
 
 
+class BareStation:
+    """A connection with no engine, which keeps its messages."""
+
+    wake_at = None
+
+    def __init__(self, connection):
+        self.connection = connection
+        self.outgoing = connection.outgoing
+        self.messages = []
+
+    def receive(self, data, now):
+        items = list(self.connection.receive(data, now))
+        self.messages += [item for item in items if not isinstance(item, Notice)]
+        return [item for item in items if isinstance(item, Notice)]
+
+
 class World(Observer):
     """It is the node's board and link too. Scenes are numbered by capture, unless `scenes` gives them."""
 
@@ -85,6 +104,7 @@ class World(Observer):
         self.dice = random.Random(seed)
         self.faults = faults or Faults()
         self.key = key
+        sys.modules.setdefault("cryptolib", cryptolib)
         self.gate = gate or {}  # ToyGate's decisions
         self.now_ms = self.first_tick_ms = self.listened_ms = 0
         self.link = self

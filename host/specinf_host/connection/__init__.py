@@ -183,7 +183,8 @@ class Connection:
             yield from self._refuse(_wrong_node(digest, self._model))
             return
         boot = self._boot
-        if boot is None or boot.id != boot_id:
+        is_new = boot is None or boot.id != boot_id
+        if boot is None or is_new:
             if boot is None:
                 yield Notice(self.name, "hello", "connected", {"private": bool(self._key)})
             elif cold:
@@ -196,7 +197,7 @@ class Connection:
             self.counts.lost += newly_lost
             self._losses_due = True
         boot.lost = max(boot.lost, lost)
-        boot.replies.append((packets.NOTED, lost))
+        boot.replies.append((packets.NOTED, lost, is_new))
         if renewed:
             boot.repeat_asks(even_if_repeated=True)
 

@@ -1,0 +1,29 @@
+import tracemalloc
+
+import pytest
+
+from support.fault_run import FAULTS, FaultRun, product_bytes
+from support.world import KEY, Faults
+
+HARSH = Faults(loss=0.15, corruption=0.15, duplication=0.15, noise=0.1, stall=0.01, brown_out=0.0003)
+
+
+@pytest.mark.parametrize("key", [None, KEY], ids=["plain", "private"])
+@pytest.mark.parametrize("faults", [FAULTS, HARSH], ids=["usual", "harsh"])
+def test_no_fault_gives_a_wrong_or_double_commit(faults, key):
+    tally = FaultRun(seed=1, key=key, faults=faults).play(3000)
+    assert tally["committed"] > 2000
+    assert all(tally[name] for name in ("brown-outs", "corrupt", "foreign", "lost", "committed as energy"))
+    assert tally["hosts"] > 2
+
+
+def test_memory_is_bounded():
+    run = FaultRun(faults=Faults(0.03, 0.03, 0.03, 0.02, 0.003, 0.05), restarts=False).start_host()
+    tracemalloc.start()
+    try:
+        run.run(400)
+        early = product_bytes()
+        run.run(1200)
+        assert product_bytes() - early < 1000
+    finally:
+        tracemalloc.stop()
