@@ -51,7 +51,6 @@ class Engine:
         self._boot_id = ""
         self._windows: dict[int, Window] = {}
         self._progress = Progress(0, None, 0.0)
-        self._layer_s = -math.inf  # when a layer last came
         self._now_s = 0.0
         self._output: list[Output] = []
 
@@ -121,12 +120,15 @@ class Engine:
             self._advance(window)
 
     def _take_layer(self, layer: Layer) -> None:
-        self._layer_s = self._now_s
         if self._tracker:
             self._tracker.take(layer)
         window = self._windows.get(layer.window)
         if window and window.add(layer):
             window.waiting_s = self._now_s
+            # The node serves requests in order, so those behind this one are queued and not lost.
+            for other in self._windows.values():
+                if other.asked_s >= window.asked_s:
+                    other.quiet_s = self._now_s
             self._advance(window)
 
     def _take_samples(self, samples: Samples) -> None:
@@ -161,7 +163,7 @@ class Engine:
     def _wake_s(self, window: Window) -> float:
         if self._schedule and window.state is State.EXPECTED:
             return self._schedule.due_s(window)
-        quiet_s = max(window.asked_s, window.waiting_s, self._layer_s)
+        quiet_s = max(window.asked_s, window.waiting_s, window.quiet_s)
         again_s = quiet_s + self.settings.patience_s / ASKS_BEFORE_GIVING_UP
         return min(again_s, window.waiting_s + self.settings.patience_s, self._deadline_s(window))
 

@@ -1,5 +1,6 @@
 """One window: the evidence that has come for it, and where it stands in its life."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -57,6 +58,7 @@ class Window:
     confidence: float = 0.0
     asked: int = 0
     asked_s: float = 0.0
+    quiet_s: float = -math.inf  # since when nothing has come for it or for any request before its own
     askable: bool = True
     reason: Reason | None = None  # of its commit
 

@@ -118,6 +118,14 @@ def test_a_lost_layer_is_asked_for_again(camera):
     assert (commit.label, commit.reason) == ("cat", "complete")
 
 
+def test_other_windows_layers_do_not_put_off_asking_again(camera):
+    rig = rig_of(camera, result(), frames=None).run(until=1.1)
+    rig.window_at = lambda capture: CAT
+    for window in range(1, 20):
+        rig.send(result(window), 1 + window / 2)
+    assert "deadline" not in {commit.reason for commit in rig.run().events("commit")}
+
+
 def test_a_bound_that_the_data_cannot_show_says_what_it_needs(camera):
     rig = rig_of(camera, result(confidence=0.9995), max_loss=0.001).run()
     assert "at least 2302 held-out windows" in rig.notices("calibration")[0].text

@@ -42,7 +42,7 @@ def recalibrate(*arguments):
 
 def test_one_command_restores_the_bound_after_drift(camera, tmp_path):
     before = (camera.model.folder / "fusion.json").read_bytes()
-    assert drifted_run(camera, 500, 1, tmp_path / "porch.db", audit_share=0.6).notices("drift")
+    assert drifted_run(camera, 700, 1, tmp_path / "porch.db", audit_share=0.8).notices("drift")
     assert "Listen with --model" in recalibrate(tmp_path / "porch.db", "-o", tmp_path / "new")
     new = Model.load(tmp_path / "new")
     assert loss(FusionModel(new)) <= 0.03 < loss(camera)

@@ -1,4 +1,4 @@
-"""The engine's use of an aligner. Sound and picture here both spell out the true time, so a search is exact."""
+"""The engine's use of an aligner. The samples here spell out the true time, so a search is exact."""
 
 import copy
 
