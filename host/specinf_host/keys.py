@@ -47,5 +47,7 @@ def _read(name: str) -> bytes:
         )
     digits = path.read_text(encoding="utf-8-sig", errors="replace").strip()
     if not re.fullmatch(f"[0-9a-fA-F]{{{2 * KEY_BYTES}}}", digits):
-        raise UserError(f"{path} is not {2 * KEY_BYTES} hexadecimal digits: copy it again, or delete it and flash")
+        raise UserError(
+            f"{path} is not {2 * KEY_BYTES} hexadecimal digits: copy it again, or delete it and flash"
+        )
     return bytes.fromhex(digits)

@@ -1,4 +1,4 @@
-"""Builds MicroPython for the emulated board, once, from Debian's source package and the port beside this file."""
+"""Builds MicroPython for the emulated board, once, from Debian's source package and the files in port/."""
 
 import hashlib
 import os

@@ -25,16 +25,18 @@ class Emulator:
 
     Code on the board can `import desktop` to move bulk data to and from the files in `folder`, with
     `readinto(name, offset, buffer)` and `append(name, buffer)`, and to `count(function, *arguments)`.
+    The folder starts with the files of `desktop`.
 
-    `heap_bytes` is one size or up to four blocks, 16 MB in all. With `exact`, a busy core's clock advances by
-    instructions, which makes counts exact; otherwise it keeps real time. With `skip_sleep`, machine.lightsleep
-    and machine.deepsleep only move the clock. Every boot starts the clock at `first_tick_ms`.
+    `heap_bytes` is one size or up to four blocks, 16 MB in all. With `exact`, a busy core's clock advances
+    by instructions, which makes counts exact; otherwise it keeps real time. With `skip_sleep`, lightsleep
+    and deepsleep only move the clock. Every boot starts the clock at `first_tick_ms`.
     """
 
     def __init__(
         self,
         files: Mapping[str, bytes | str] | None = None,
         *,
+        desktop: Mapping[str, bytes] | None = None,
         heap_bytes: int | Sequence[int] = HEAP_BYTES,
         exact: bool = False,
         skip_sleep: bool = False,
@@ -50,8 +52,12 @@ class Emulator:
         self.folder = Path(self._scratch.name)
         blocks = [heap_bytes] if isinstance(heap_bytes, int) else list(heap_bytes)
         settings = struct.pack("<6I", first_tick_ms, skip_sleep, *blocks, *[0] * (4 - len(blocks)))
-        (self.folder / "settings").write_bytes(settings)
-        (self.folder / "disk").write_bytes(_disk_image(files or {}))
+        for name, content in {
+            **(desktop or {}),
+            "settings": settings,
+            "disk": _disk_image(files or {}),
+        }.items():
+            (self.folder / name).write_bytes(content)
         self._board_end, self._terminal = _raw_terminal()
         self.port = os.ttyname(self._terminal)
         self._unread = b""
@@ -139,7 +145,7 @@ class Emulator:
             try:
                 self._read_until(RAW_PROMPT, min(deadline, time.monotonic() + 0.5))
                 return
-            except TimeoutError:  # a board that is booting or asleep misses the interrupt
+            except TimeoutError:  # a board in deep sleep misses the interrupt
                 if time.monotonic() >= deadline:
                     raise
 

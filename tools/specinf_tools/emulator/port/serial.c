@@ -14,6 +14,7 @@ static uint8_t received_bytes[BUFFER_BYTES], unsent[BUFFER_BYTES];
 static ringbuf_t received = {received_bytes, sizeof(received_bytes)};
 static volatile size_t unsent_count;
 static int input, output;
+static volatile bool booted;
 volatile bool serial_deaf;
 
 void serial_start(void) {
@@ -23,6 +24,12 @@ void serial_start(void) {
 
 static size_t receive(void) {
     static uint8_t arrived[BUFFER_BYTES];
+    // USB is not there until a board has booted, so an early Ctrl-C must wait and not be taken for data.
+    if (mp_interrupt_char >= 0) {
+        booted = true;
+    } else if (!booted) {
+        return 0;
+    }
     size_t count = desktop_transfer(SYS_READ, input, arrived, ringbuf_free(&received));
     if (count == 0 && desktop_call(SYS_ERRNO, 0, 0, 0) == MP_EIO) {
         desktop_exit(); // the terminal is gone, and so is whoever started QEMU
@@ -55,6 +62,7 @@ uintptr_t mp_hal_stdio_poll(uintptr_t asked) {
 
 int mp_hal_stdin_rx_chr(void) {
     int byte;
+    booted = true;
     while ((byte = ringbuf_get(&received)) < 0) {
         mp_event_wait_indefinite();
     }

@@ -1,0 +1,144 @@
+"""The Arducam Mega, a camera module on SPI, and the scaling of its frames to a model's size."""
+
+import time
+from array import array
+
+from specinf_node.compat import const, micropython, ptr8, ptr32
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from machine import SPI, Pin
+
+_POWER = const(0x02)
+_FIFO_CONTROL = const(0x04)
+_RESET = const(0x07)
+_SENSOR_ADDRESS = const(0x0A)
+_SENSOR_REGISTER = const(0x0B)  # and 0x0C for the low byte
+_SENSOR_VALUE = const(0x0D)  # and 0x0E for the high byte
+_FORMAT = const(0x20)
+_RESOLUTION = const(0x21)
+_POWER_MODE = const(0x28)
+_BURST_READ = const(0x3C)
+_SENSOR_ID = const(0x40)
+_STATE = const(0x44)
+
+_FIRST_ID = const(0x81)
+_FIRST_NEW_ID = const(0x85)  # later modules number their resolutions differently
+_LAST_ID = const(0x87)
+
+_TIMEOUT_MS = const(2000)
+_WARM_UP_MS = const(500)  # the first frames are dark until the exposure has settled
+
+
+class ArducamMega:
+    def __init__(self, bus: "SPI", select: "Pin", shape: "tuple[int, int, int]") -> None:
+        self._bus = bus
+        self._select = select
+        self._message = bytearray(3)
+        side = 96 if max(shape) <= 96 else 128
+        self._frame = bytearray(2 * side * side)
+        self._geometry = array("i", (side,) + shape)
+
+        self._configure(_RESET, 0x40)
+        self._id = self._read(_SENSOR_ID)
+        if not _FIRST_ID <= self._id <= _LAST_ID:
+            raise OSError("the camera is no Arducam Mega that specinf knows: its id is 0x%02x" % self._id)
+        self._configure(_SENSOR_ADDRESS, 0x78)
+        self._set_asleep(False)  # a reboot leaves the module as it was
+        self._configure(_FORMAT, 2)  # RGB565
+        self._configure(_RESOLUTION, (0 if self._id >= _FIRST_NEW_ID else 10) + (side == 128))
+        started = time.ticks_ms()
+        while time.ticks_diff(time.ticks_ms(), started) < _WARM_UP_MS:
+            self._expose()
+
+    def capture(self, pixels: bytearray) -> None:
+        if self._asleep:
+            self._set_asleep(False)
+            self._expose()
+        self._expose()
+        self._select(0)
+        self._bus.write(bytes((_BURST_READ, 0)))
+        self._bus.readinto(self._frame)
+        self._select(1)
+        _shrink(self._frame, pixels, self._geometry)
+
+    def sleep(self) -> None:
+        if not self._asleep:
+            self._set_asleep(True)
+
+    def _expose(self) -> None:
+        self._write(_FIFO_CONTROL, 1)  # clear the flag
+        self._write(_FIFO_CONTROL, 2)  # start
+        self._await_state(4, 4)
+
+    def _set_asleep(self, asleep: bool) -> None:
+        """Each of the module's three generations does this in its own way."""
+        self._asleep = asleep
+        if self._id >= _FIRST_NEW_ID:
+            self._configure(_POWER_MODE, asleep)
+        elif self._id <= 0x82:
+            self._write(_POWER, 7 if asleep else 5)
+        else:
+            for register, value in ((0x0028, 0xD000), (0x002A, 0x107E), (0x0F12, int(asleep))):
+                self._configure(_SENSOR_REGISTER, register >> 8)
+                self._configure(_SENSOR_REGISTER + 1, register & 255)
+                self._configure(_SENSOR_VALUE + 1, value >> 8)
+                self._configure(_SENSOR_VALUE, value & 255)
+
+    def _configure(self, register: int, value: int) -> None:
+        """Write a register that the module passes on to its sensor, and wait until it has."""
+        self._write(register, value)
+        self._await_state(3, 2)
+
+    def _await_state(self, mask: int, state: int) -> None:
+        started = time.ticks_ms()
+        while self._read(_STATE) & mask != state:
+            if time.ticks_diff(time.ticks_ms(), started) > _TIMEOUT_MS:
+                raise OSError("the Arducam Mega does not answer: check its wiring")
+            time.sleep_ms(1)
+
+    def _write(self, register: int, value: int) -> None:
+        self._select(0)
+        self._bus.write(bytes((register | 0x80, value)))
+        self._select(1)
+
+    def _read(self, register: int) -> int:
+        self._select(0)
+        self._bus.write_readinto(bytes((register, 0, 0)), self._message)
+        self._select(1)
+        return self._message[2]
+
+
+@micropython.viper
+def _shrink(frame: ptr8, pixels: ptr8, geometry: ptr32) -> int:
+    """Average boxes of the middle of a square frame, whose RGB565 has the high byte first."""
+    side = geometry[0]
+    height = geometry[1]
+    width = geometry[2]
+    longer = height if height > width else width
+    at = 0
+    for row in range(height):
+        top = (2 * row + longer - height) * side // (2 * longer)
+        bottom = (2 * row + 2 + longer - height) * side // (2 * longer)
+        for column in range(width):
+            left = (2 * column + longer - width) * side // (2 * longer)
+            right = (2 * column + 2 + longer - width) * side // (2 * longer)
+            red = green = blue = 0
+            for y in range(top, bottom):
+                for index in range(y * side + left, y * side + right):
+                    colour = frame[2 * index] << 8 | frame[2 * index + 1]
+                    red += colour >> 11
+                    green += colour >> 5 & 63
+                    blue += colour & 31
+            count = (bottom - top) * (right - left)
+            half = count >> 1
+            if geometry[3] == 1:
+                # JPEG's weights, on fields that reach 31, 63 and 31.
+                pixels[at] = ((630 * red + 608 * green + 240 * blue) // count + 128) >> 8
+                at += 1
+            else:
+                colour = (red + half) // count << 11 | (green + half) // count << 5 | (blue + half) // count
+                pixels[at] = colour
+                pixels[at + 1] = colour >> 8
+                at += 2
+    return at

@@ -1,0 +1,51 @@
+"""Puts a node together from the settings that `bundle` wrote. It imports only what those call for."""
+
+import specinf_settings as settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from specinf_boards.base import BaseBoard, SleepingLink
+    from specinf_node.loop import Loop
+    from specinf_node.sampling import SamplingNode
+
+
+def make_board() -> "BaseBoard":
+    """Cheap: the camera and the radio stay off until they are used."""
+    link: "SleepingLink"
+    if settings.BLE_NAME:
+        from specinf_boards.ble import BleLink
+
+        link = BleLink(settings.BLE_NAME, settings.CONNECT_MS)
+    else:
+        from specinf_boards.usb import UsbLink
+
+        link = UsbLink()
+    return settings.Board(link, settings.SHAPE, settings.COSTS is not None)
+
+
+def make_node(board: "BaseBoard") -> "Loop | SamplingNode":
+    node = _sampling_node(board) if settings.SENSOR else _camera_node(board)
+    board.link.in_session = lambda: node.uplink.accepted
+    return node
+
+
+def _sampling_node(board: "BaseBoard") -> "SamplingNode":
+    from specinf_boards.sensors import SENSORS
+    from specinf_node.sampling import SamplingNode
+
+    return SamplingNode(board, SENSORS[settings.SENSOR](board), settings.KEY)
+
+
+def _camera_node(board: "BaseBoard") -> "Loop":
+    import specinf_model as model
+
+    from specinf_node.gate import Gate
+
+    gate = Gate(model, settings.PERIOD_MS, settings.COSTS)
+    if model.STAGES:
+        from specinf_node.node import Node
+
+        return Node(board, model, gate, settings.KEY, None, board.PLAYS_BACK, not board.PLAYS_BACK)
+    from specinf_node.streaming import StreamingNode
+
+    return StreamingNode(board, model, gate, settings.KEY, None, board.PLAYS_BACK)

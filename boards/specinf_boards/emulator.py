@@ -1,0 +1,64 @@
+"""The emulated Cortex-M4. Its camera and its capacitor are files in the emulator's folder on the desktop."""
+
+from array import array
+
+import desktop
+import machine
+
+from specinf_boards.base import BaseBoard
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from specinf_boards.base import SleepingLink
+
+
+class Board(BaseBoard):
+    MACHINE = "specinf emulator"
+    HEAP_KB = (256,)
+    DISK_KB = 4096
+    HAS_BLE = False
+    LARGEST_SIDE = 4096
+
+    RETAINED_ADDRESS = 0x20000000
+    MAINTENANCE_MS = 300
+    PLAYS_BACK = True
+
+    def __init__(self, link: "SleepingLink", shape: "tuple[int, int, int]", harvests: bool) -> None:
+        super().__init__(link, shape, False)
+        self._frames = _Tape("frames")
+        self._voltages = _Tape("millivolts")
+        self._reading = bytearray(2)
+
+    def in_safe_mode(self) -> bool:
+        return desktop.readinto("safe-mode", 0, bytearray(1)) > 0
+
+    def capture(self, pixels: bytearray) -> bool:
+        return self._frames.readinto(pixels)
+
+    def millivolts(self) -> int:
+        """The next 16-bit reading, then the last one for ever. Without the file, power is steady."""
+        self._voltages.readinto(self._reading)
+        return self._reading[0] | self._reading[1] << 8
+
+    def doze(self, duration_ms: int) -> None:
+        machine.lightsleep(duration_ms)
+
+
+class _Tape:
+    """A file of records, read in turn. Its place is kept on the desktop, since the world does not reboot."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._place_name = name + ".place"
+        self._place = array("I", (0,))
+        if not desktop.readinto(self._place_name, 0, self._place):
+            desktop.append(self._place_name, self._place)
+
+    def readinto(self, record: bytearray) -> bool:
+        """False at the end, where `record` is the last one again."""
+        if desktop.readinto(self._name, self._place[0], record) < len(record):
+            desktop.readinto(self._name, max(self._place[0] - len(record), 0), record)
+            return False
+        self._place[0] += len(record)
+        desktop.overwrite(self._place_name, 0, self._place)
+        return True

@@ -1,0 +1,16 @@
+"""The OpenMV Cam H7."""
+
+from specinf_boards.openmv import OpenMvBoard
+
+
+class Board(OpenMvBoard):
+    MACHINE = "OPENMV4 "
+    HEAP_KB = (64, 264)
+    DISK_KB = 128
+    HAS_BLE = False
+    LARGEST_SIDE = 240
+
+    SAFE_PIN = "P9"
+    VOLTAGE_PIN = "P6"
+    RETAINED_ADDRESS = 0x58004054  # the RTC's backup registers 1 to 3
+    I2C_PINS = ("P4", "P5")

@@ -1,0 +1,35 @@
+"""specinf-tools bundle."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from specinf_tools.flashing.options import read_setup, setup_options
+
+
+@click.command("bundle")
+@click.option("--board", required=True, metavar="B", help="A board's name, or a driver's file.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="[default: firmware/build in a checkout, or else bundle]",
+)
+@setup_options
+def command(board: str, output: Path | None, **choices: Any) -> None:
+    """Lay out a node's files, so that mpremote can copy them to the board."""
+    from specinf_tools.flashing.bundle import bundle_files, write_bundle
+    from specinf_tools.flashing.drivers import Driver
+
+    setup = read_setup(Driver.load(board), **choices)
+    files = bundle_files(setup)
+    needs_card = setup.needs_card()
+    folder = output or Path("firmware/build" if Path("firmware/specinf_node").is_dir() else "bundle")
+    write_bundle(files, folder)
+    click.echo(f"{folder}: {len(files)} files, {sum(map(len, files.values())) // 1024} KB")
+    if needs_card:
+        click.echo(f"The {setup.driver.name} needs an SD card to hold them.")
+    click.echo(f"Copy them with: mpremote cp -r {shlex.quote(f'{folder}/.')} : + reset")

@@ -1,0 +1,32 @@
+"""specinf-tools doctor."""
+
+import sys
+
+import click
+
+from specinf_host.cli import json_option, model_option, print_json
+
+COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
+
+
+@click.command("doctor")
+@click.argument("port", required=False)
+@model_option
+@json_option
+def command(port: str | None, model: str, as_json: bool) -> None:
+    """Check the port, its permissions, the board's firmware and memory, and BLE. It exits 1 on a fault.
+
+    Without PORT it checks every board that is plugged in. Each is stopped for a moment, and then reset.
+    """
+    from specinf_host.model import Model
+    from specinf_tools.flashing.diagnosis import diagnose
+
+    is_healthy = True
+    for finding in diagnose(port, Model.load(model)):
+        is_healthy &= finding.verdict != "fault"
+        if as_json:
+            print_json(finding._asdict())
+        else:
+            verdict = click.style(f"{finding.verdict:5}", fg=COLOURS[finding.verdict])
+            click.echo(f"{verdict}  {finding.check:12}  {finding.text}")
+    sys.exit(0 if is_healthy else 1)

@@ -1,0 +1,37 @@
+"""An emulated node: the emulated board with a bundle on its disk, and frames for its camera."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from specinf_host.frontend import camera_bytes
+from specinf_host.model import Model
+from specinf_tools.emulator.qemu import HEAP_BYTES, Emulator
+from specinf_tools.flashing.bundle import Setup, bundle_files, heap_bytes
+from specinf_tools.flashing.drivers import Driver
+
+PERIOD_S = 0.1
+
+
+def start_node(
+    model: Model,
+    frames: Iterable[np.ndarray],
+    period_s: float | None = None,
+    capacitor_f: float | None = None,
+    millivolts: Iterable[int] = (),
+    **options: Any,
+) -> Emulator:
+    """Once a host says hello, the node captures the uint8 `frames` in turn.
+
+    With a capacitor, each reading of its voltage is the next of `millivolts`. `options` are the Emulator's.
+    """
+    if period_s is None and model.network:
+        period_s = PERIOD_S
+    files = bundle_files(Setup(Driver.load("emulator"), model, period_s=period_s, capacitor_f=capacitor_f))
+    desktop = {
+        "frames": b"".join(map(camera_bytes, frames)),
+        "millivolts": np.array(list(millivolts), "<u2").tobytes(),
+    }
+    options.setdefault("heap_bytes", max(HEAP_BYTES, 2 * heap_bytes(model)))
+    return Emulator(files, desktop=desktop, **options)

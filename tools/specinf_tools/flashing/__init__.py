@@ -1,0 +1,1 @@
+"""From a model and a board's name to a node that runs."""

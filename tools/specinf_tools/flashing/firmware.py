@@ -1,0 +1,84 @@
+"""What a board's stock firmware says of itself, and whether specinf can run on it."""
+
+from dataclasses import dataclass
+
+from specinf_tools.flashing.drivers import Driver
+from specinf_tools.flashing.terminal import Terminal
+from specinf_tools.mpy import cross_compile
+
+# By the number that a .mpy file and sys.implementation._mpy give them.
+ARCHITECTURES = {4: "armv6m", 5: "armv7m", 6: "armv7em", 7: "armv7emsp", 8: "armv7emdp"}
+
+_SURVEY = """\
+import gc, machine, os, sys
+def has(module):
+    try:
+        __import__(module)
+        return True
+    except ImportError:
+        return False
+def has_dsp():
+    # A Cortex-M3 takes the same .mpy files. An M4 or M7 always has DSP, and a later core says so in ID_ISAR3.
+    return machine.mem32[0xE000ED00] >> 4 & 0xFFF in (0xC24, 0xC27) or machine.mem32[0xE000ED6C] >> 4 & 15 == 3
+def blocks(path):
+    if not os.stat(path)[0] & 0x4000:
+        return -(-os.stat(path)[6] // disk[0])
+    return sum(blocks(path + '/' + name) for name in os.listdir(path))
+gc.collect()
+mpy = getattr(sys.implementation, '_mpy', 0)
+disk = os.statvfs(os.getcwd())
+survey = dict(
+    heap_bytes=gc.mem_free(),
+    machine=getattr(sys.implementation, '_machine', sys.platform),
+    version=sys.implementation.version[:3],
+    mpy=mpy,
+    has_dsp=5 <= mpy >> 10 & 15 <= 8 and has_dsp(),
+    modules=[name for name in ('bluetooth', 'cryptolib', 'csi', 'select') if has(name)],
+    folder=os.getcwd(),
+    block_bytes=disk[0],
+    disk_bytes=disk[0] * (disk[3] + sum(blocks(name) for name in os.listdir() if name.startswith('specinf_'))),
+    names=os.listdir(),
+)
+"""
+
+
+@dataclass(frozen=True)
+class Firmware:
+    machine: str
+    version: tuple[int, int, int]
+    mpy: int
+    has_dsp: bool
+    modules: list[str]  # of those that only some builds have
+    heap_bytes: int
+    folder: str  # where main.py runs from; an SD card moves it
+    block_bytes: int
+    disk_bytes: int  # free, or taken by an earlier bundle
+    names: list[str]  # in the folder
+
+    @classmethod
+    def read(cls, terminal: Terminal) -> "Firmware":
+        terminal.run(_SURVEY)
+        return cls(**terminal.evaluate("survey"))
+
+    def __str__(self) -> str:
+        architecture = ARCHITECTURES.get(self.mpy >> 10 & 15, "not a Cortex-M")
+        return f"{self.machine}, MicroPython {'.'.join(map(str, self.version))}, {architecture}"
+
+    def complaint(self, driver: Driver | None = None, ble: bool = False) -> str | None:
+        """Why a bundle would not run, and the cure."""
+        _, version, features = cross_compile("@micropython.native\ndef f(): pass", "probe.py")[:3]
+        if self.mpy & 0x3FF != (features & 3) << 8 | version:
+            return (
+                f"the board loads .mpy {self.mpy & 255}.{self.mpy >> 8 & 3}, and mpy-cross writes "
+                f"{version}.{features & 3}: install current firmware, or upgrade mpy-cross if that is older"
+            )
+        if not self.has_dsp:
+            return f"{self.machine} lacks Arm's DSP instructions: use a Cortex-M4, M7, M33 or M55"
+        if driver and not driver.suits(self.machine):
+            return f"this board is {self.machine}, not {driver.name}: leave --board out"
+        if driver and "OpenMvBoard" in driver.source and "csi" not in self.modules:
+            return "the firmware has no csi module for the camera: install OpenMV's firmware, 5.0 or later"
+        for module in ("bluetooth", "cryptolib") if ble else ("select",):
+            if module not in self.modules:
+                return f"the firmware has no {module} module: install the maker's current release"
+        return None
