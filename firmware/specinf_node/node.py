@@ -54,6 +54,7 @@ class Node(Loop):
         woke_at = board.ticks_ms()
         self.millivolts = board.millivolts()
         if gate.wake(self.millivolts):
+            self._results_sent = 0
             if board.capture(self.pixels):
                 self._take_frame()
             self._deliver()
@@ -136,21 +137,24 @@ class Node(Loop):
             while self.step(0):
                 pass
             return
-        was_silent = self._silent_turns > 0
+        absent = self._silent_turns > 0
         if not self._may_call() and not steady:
             return
-        if was_silent or backlog.count > 1 or not (uplink.accepted and backlog.in_flight):
-            self._repeat(was_silent)
-        patience_ms = _STEADY_REPLY_MS if steady else max(self.gate.listen_ms, _REPLY_MS)
-        for attempt in range(1, _TRIES + 1):
-            # On steady power the node goes on listening between captures, so a lost host need not delay one.
-            if self._listen(0 if steady and was_silent else patience_ms):
+        if not self._results_sent:
+            self._repeat(absent)
+        if steady:
+            # The node listens between captures anyway, so an absent host need not delay the next.
+            patience_ms = 0 if absent else _STEADY_REPLY_MS
+        else:
+            patience_ms = max(self.gate.listen_ms, _REPLY_MS)
+        tries = 1
+        while not self._listen(patience_ms):
+            unheard = self._silent_turns > 0
+            if tries == _TRIES or (absent and unheard):
+                uplink.accepted = uplink.accepted and not unheard
                 return
-            if (self._silent_turns and was_silent) or attempt == _TRIES:
-                break
-            self._repeat(attempt > 1 and self._silent_turns > 0)
-        if self._silent_turns:
-            uplink.accepted = False
+            tries += 1
+            self._repeat(unheard and tries == _TRIES)
 
     def _repeat(self, afresh: bool) -> None:
         self.uplink.call(afresh)

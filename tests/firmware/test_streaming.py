@@ -36,9 +36,9 @@ def world():
 )
 def test_a_station_commits_each_window_from_its_own_frames(faults):
     world = World(ToyStreamingModel(), faults=faults, wait_for_host=True).start_host().run(1000)
-    assert len({commit.window for commit in world.commits}) == len(world.commits) > 185
+    assert len({commit.window for commit in world.commits}) == len(world.commits) > 190
     complete = [commit for commit in world.commits if commit.reason == "confident"]
-    assert len(complete) > 180
+    assert len(complete) > 190
     assert [commit.label for commit in complete] == [
         str(host_label(0, layers_of(commit.window))) for commit in complete
     ]

@@ -1,12 +1,17 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from specinf_host.connection import Connection, Counts
 from specinf_host.connection.session import line_of
 from specinf_node import packets, wire
+from support.packet_fuzz import survive
 from support.toys import ToyModel, host_model
 from support.world import BareStation, World
+
+small_bodies = st.lists(st.integers(0, 13), max_size=8).map(bytes)
 
 
 @pytest.fixture
@@ -103,3 +108,8 @@ def test_finishing_commits_what_is_open(world):
     needs_layers = from_node(world, packets.RESULT, 2, 9, 100, 0, 0, 0, 3)
     assert [event.kind for event in world.station.receive(needs_layers, 10)] == ["speculate"]
     assert [(event.kind, event.reason) for event in world.station.finish(10)] == [("commit", "deadline")]
+
+
+@given(st.integers(0, 7), st.lists(st.tuples(st.integers(0, 15), small_bodies | st.binary(max_size=255))))
+def test_both_ends_survive_arbitrary_packets(node, pieces):
+    survive(bytes([node]) + b"".join(bytes([how, len(piece)]) + piece for how, piece in pieces))
