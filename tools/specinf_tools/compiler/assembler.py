@@ -7,17 +7,27 @@ R3, entry at its first byte. It is loaded on a word boundary, at any address, an
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 from specinf_tools.compiler.operands import LR, PC, REGISTERS, SP, Address, Register
 from specinf_tools.compiler.thumb import Thumb
 
 CALLEE_SAVED = REGISTERS[4:13]  # R12 need not be, but an even count keeps the stack aligned
 CONDITIONS = ("eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le")
+# Code lives in the heap, so a byte of it has to save this many instructions.
+INSTRUCTIONS_PER_CODE_BYTE = 4
+MOST_UNROLLED = 32
 
 
 @dataclass
 class Label:
     position: int | None = None
+
+
+class Piece(Protocol):
+    """Code that its fields determine, so that equal pieces need be stored only once."""
+
+    def emit(self, asm: "Assembler") -> None: ...
 
 
 class Cursor:
@@ -50,8 +60,18 @@ class Assembler(Thumb):
     def __init__(self) -> None:
         super().__init__()
         self._references: list[tuple[int, Label, Callable[[Thumb, int], None]]] = []
+        self._pieces: dict[Piece, Label] = {}
+
+    def shared(self, piece: Piece) -> Label:
+        """Where a piece starts. It is emitted at the end, on a word boundary."""
+        return self._pieces.setdefault(piece, Label())
 
     def assemble(self) -> bytes:
+        while waiting := [piece for piece, label in self._pieces.items() if label.position is None]:
+            for piece in waiting:
+                self.align()
+                self.place(self._pieces[piece])
+                piece.emit(self)
         self.align()
         for position, label, encode in self._references:
             assert label.position is not None, "a label was used and never placed"
@@ -77,11 +97,15 @@ class Assembler(Thumb):
         self.code += content + bytes(-len(content) % 4)
         return label
 
-    def b(self, label: Label, condition: str | None = None) -> None:
+    def b(self, label: Label, condition: str | None = None, past: int = 0) -> None:
+        """An unconditional branch may land some bytes `past` its label."""
         if condition is None:
-            self._refer(label, lambda patch, distance: patch.emit(*_long_branch(0x9000, distance)))
+            self._refer(label, lambda patch, distance: patch.emit(*_long_branch(0x9000, distance + past)))
+            return
+        code = CONDITIONS.index(condition)
+        if label.position is not None and (back := len(self.code) + 4 - label.position) <= 256:
+            self.emit(0xD000 | code << 8 | -back >> 1 & 0xFF)
         else:
-            code = CONDITIONS.index(condition)
             self._refer(label, lambda patch, distance: patch.emit(*_conditional_branch(code, distance)))
 
     def bl(self, label: Label) -> None:
@@ -99,8 +123,15 @@ class Assembler(Thumb):
         self._refer(label, encode)
 
     def code_address(self, d: Register, label: Label) -> None:
-        """What to load into PC to reach a label up to 64 KB ahead."""
-        self._refer(label, lambda patch, distance: patch.movw(d, distance - 3))
+        """What to load into PC to reach a label."""
+
+        def encode(patch: Thumb, distance: int) -> None:
+            high, low = divmod(distance - 7 & 0xFFFFFFFF, 1 << 16)  # odd, as addresses of Thumb code are
+            patch.movw(d, low)
+            patch.movt(d, high)
+
+        self._refer(label, encode)
+        self.emit(0, 0)
         self.add(d, d, PC)
 
     def load(self, pointer: Register, registers: Sequence[Register]) -> None:
@@ -150,11 +181,17 @@ class Assembler(Thumb):
         self.b(again, "ne")
 
     def sweep(
-        self, count: int, counter: Register, strides: dict[Cursor, int], body: Callable[[], None], size: int
+        self,
+        count: int,
+        counter: Register,
+        strides: dict[Cursor, int],
+        body: Callable[[], None],
+        runs: int = 1,
     ) -> None:
-        """Run `body` `count` times, moving cursors by their strides, in a loop of about `size` instructions."""
-        for cursor in strides:
-            cursor.move_to(0)
+        """Run `body` `count` times, moving cursors by their strides.
+
+        The loop is unrolled as far as pays, given that the whole sweep is run `runs` times.
+        """
 
         def unroll(times: int) -> None:
             for _ in range(times):
@@ -162,21 +199,24 @@ class Assembler(Thumb):
                 for cursor, stride in strides.items():
                     cursor.ahead += stride
 
-        # Emit the body once, only to measure it.
+        def cost(times: int) -> int:
+            turns, rest = divmod(count, times)
+            overhead = runs * turns * (2 + len(strides)) if times < count else 0
+            return overhead + INSTRUCTIONS_PER_CODE_BYTE * body_bytes * (times + rest)
+
+        for cursor in strides:
+            cursor.move_to(0)
         start = len(self.code)
-        body()
-        most = max(4 * size // (len(self.code) - start), 1)
+        body()  # only to measure it
+        body_bytes = len(self.code) - start
         del self.code[start:]
         for cursor in strides:
             cursor.ahead = 0
 
-        if count <= most:
-            unroll(count)
-            return
-        times = min(range(most, most // 2, -1), key=lambda times: count % times)
+        times = min(range(1, min(count, MOST_UNROLLED) + 1), key=cost)
         with self.repeat(count // times, counter):
             unroll(times)
-            for cursor in strides:
+            for cursor in strides if times < count else ():
                 cursor.move_to(0)
         unroll(count % times)
 

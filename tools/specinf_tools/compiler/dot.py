@@ -5,17 +5,21 @@ registers for. A step covers one pair of input channels: the column's input rows
 Each weight serves every output row, and each input serves every filter row that slides over it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from specinf_tools.compiler.assembler import Assembler
-from specinf_tools.compiler.operands import REGISTERS, SP, Register
+from specinf_tools.compiler.operands import PC, REGISTERS, Register
 
 INPUTS, WEIGHTS = REGISTERS[-2:]  # pointers, which a dot product leaves just past what it has read
 OPERANDS = REGISTERS[:-2]  # sums first, then weights, then inputs
-MOST_TAPS = 8
-MOST_UNROLLED = 420  # instructions
+PUSH_BYTES = 4
+
+
+def go_on(asm: Assembler) -> None:
+    """Jump to the address that comes next among the inputs."""
+    asm.ldr(PC, INPUTS.post(4))
 
 
 @dataclass(frozen=True)
@@ -43,52 +47,61 @@ class Column:
     def step_instructions(self) -> float:
         return sum(len(self.products(row)) for row in self.inputs) + self._loads_a_step(self.steps_a_load)
 
-    def loop(self, steps: int) -> tuple[int, int]:
-        """The steps before the loop and the steps in its body. A short dot product has no loop."""
-        if steps * self.step_instructions <= MOST_UNROLLED:
-            return steps, 0
-        longest = max(int(MOST_UNROLLED / 2 / self.step_instructions), 2)
-        body = min(range(longest // 2, longest + 1), key=lambda body: (steps - 1) % body)
-        return (steps - 1) % body + 1, body
-
     def _loads_a_step(self, steps_a_load: int) -> float:
         return 1 / steps_a_load + len(self.inputs) / (len(OPERANDS) - self.rows - steps_a_load * self.taps)
 
 
-def emit_dot(asm: Assembler, column: Column, steps: int) -> None:
-    """Leave the dot products in `column.sums`."""
-    head, body = column.loop(steps)
-    _emit_steps(asm, column, head, unstarted=set(range(column.rows)))
-    if body:
-        end = OPERANDS[-1]
-        asm.add(end, WEIGHTS, (steps - head) * column.taps * 4)
-        asm.push([end])
-        again = asm.place()
-        _emit_steps(asm, column, body, unstarted=set())
-        asm.ldr(end, SP[0])
-        asm.cmp(WEIGHTS, end)
-        asm.b(again, "ne")
-        asm.add(SP, SP, 4)
+@dataclass(frozen=True)
+class Dot:
+    """Adds a chunk of steps to the sums, unrolled."""
+
+    column: Column
+    steps: int
+
+    def emit(self, asm: Assembler) -> None:
+        for _ in self.each_step(asm, fresh=False):
+            pass
+        go_on(asm)
+
+    def each_step(self, asm: Assembler, fresh: bool) -> Iterator[None]:
+        """Emits one step at a time. If `fresh`, the first step overwrites the sums."""
+        column = self.column
+        first_input = column.rows + column.steps_a_load * column.taps
+        weight_registers, input_registers = OPERANDS[column.rows : first_input], OPERANDS[first_input:]
+        unstarted = set(range(column.rows)) if fresh else set()
+        weights: list[Register] = []
+        inputs: list[Register] = []
+        for steps_left in range(self.steps, 0, -1):
+            if not weights:
+                weights = list(weight_registers[: steps_left * column.taps])
+                asm.load(WEIGHTS, weights)
+            for done, input_row in enumerate(column.inputs):
+                if not inputs:
+                    inputs = list(input_registers[: steps_left * len(column.inputs) - done])
+                    asm.load(INPUTS, inputs)
+                pair = inputs.pop(0)
+                for row, tap in column.products(input_row):
+                    if row in unstarted:
+                        asm.smuad(column.sums[row], pair, weights[tap])
+                        unstarted.remove(row)
+                    else:
+                        asm.smlad(column.sums[row], pair, weights[tap], column.sums[row])
+            del weights[: column.taps]
+            yield
 
 
-def _emit_steps(asm: Assembler, column: Column, steps: int, unstarted: set[int]) -> None:
-    first_input = column.rows + column.steps_a_load * column.taps
-    weight_registers, input_registers = OPERANDS[column.rows : first_input], OPERANDS[first_input:]
-    weights: list[Register] = []
-    inputs: list[Register] = []
-    for steps_left in range(steps, 0, -1):
-        if not weights:
-            weights = list(weight_registers[: steps_left * column.taps])
-            asm.load(WEIGHTS, weights)
-        for done, input_row in enumerate(column.inputs):
-            if not inputs:
-                inputs = list(input_registers[: steps_left * len(column.inputs) - done])
-                asm.load(INPUTS, inputs)
-            pair = inputs.pop(0)
-            for row, tap in column.products(input_row):
-                if row in unstarted:
-                    asm.smuad(column.sums[row], pair, weights[tap])
-                    unstarted.remove(row)
-                else:
-                    asm.smlad(column.sums[row], pair, weights[tap], column.sums[row])
-        del weights[: column.taps]
+@dataclass(frozen=True)
+class FirstDot:
+    """Pushes the sums and starts new ones. Entered PUSH_BYTES later, it only starts them."""
+
+    dot: Dot
+    joins: bool  # whether to borrow all but the first step from the Dot, if that is needed anyway
+
+    def emit(self, asm: Assembler) -> None:
+        asm.push(self.dot.column.sums)
+        start = len(asm.code)
+        for _ in self.dot.each_step(asm, fresh=True):
+            if self.joins:
+                asm.b(asm.shared(self.dot), past=len(asm.code) - start)
+                return
+        go_on(asm)

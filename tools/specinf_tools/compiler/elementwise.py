@@ -7,7 +7,6 @@ from specinf_host.operators import add_terms
 from specinf_tools.compiler.assembler import Assembler, Cursor
 from specinf_tools.compiler.operands import LR, R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, REGISTERS, Register
 
-_UNROLLED = 48  # instructions
 _BURST = REGISTERS[3:-1]
 
 
@@ -62,7 +61,7 @@ def add_kernel(operator: Operator) -> bytes:
     with asm.function():
         for register, term in zip((first, second, offset), terms, strict=True):
             asm.mov(register, term)
-        asm.sweep(operator.output.size, count, dict.fromkeys(cursors, 1), add_one, _UNROLLED)
+        asm.sweep(operator.output.size, count, dict.fromkeys(cursors, 1), add_one)
     return asm.assemble()
 
 

@@ -37,10 +37,10 @@ def _calls(operator: Operator, sources: list[Buffer], output: Buffer) -> Iterato
         case Kind.CONVOLUTION | Kind.FULLY_CONNECTED:
             tiling = best_tiling(operator)
             constants = (
-                convolution.packed_weights(tiling.geometry),
+                convolution.packed_weights(operator),
                 convolution.packed_factors(operator, tiling),
             )
-            kernel = convolution.convolution_kernel(operator, tiling)
+            kernel = convolution.Convolution(tiling, operator.inputs[0].zero_point, rescaling(operator).shift)
             yield Call(kernel, [source, output, Buffer(tiling.scratch_bytes), *constants])
         case Kind.DEPTHWISE:
             yield Call(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from specinf_tools.compiler.assembler import Assembler, Label
+from specinf_tools.compiler.assembler import Assembler, Piece
 from specinf_tools.compiler.operands import R0, R1, R2, R3, R4, R5, R6, R7, R12
 
 SPARE_BYTES = 3  # kernels work in whole words, so they may overrun a buffer by this much
@@ -31,7 +31,7 @@ class Given(Enum):
 
 @dataclass(frozen=True)
 class Call:
-    kernel: bytes
+    kernel: bytes | Piece
     arguments: Sequence[Buffer | bytes | Given]  # in R0 to R4; bytes are constants
 
 
@@ -56,6 +56,14 @@ class Program:
         return bytearray(self.arena_bytes) + self.constants
 
 
+@dataclass(frozen=True)
+class _Assembled:
+    code: bytes
+
+    def emit(self, asm: Assembler) -> None:
+        asm.data(self.code)
+
+
 def link(
     chains: Sequence[Sequence[Routine]], inputs: Sequence[Buffer] = (), outputs: Sequence[Buffer] = ()
 ) -> Program:
@@ -71,7 +79,6 @@ def link(
     arena_bytes = max((offset + buffer.footprint for buffer, offset in offsets.items()), default=0)
 
     asm, memory = Assembler(), R5
-    kernels: dict[bytes, Label] = {}
     constants = bytearray()
     constant_offsets: dict[bytes, int] = {}
 
@@ -94,15 +101,13 @@ def link(
                         asm.mov(register, argument.value)
                     else:
                         asm.add(register, memory, offset_of(argument))
-                asm.bl(kernels.setdefault(call.kernel, Label()))
+                asm.bl(asm.shared(_Assembled(call.kernel) if isinstance(call.kernel, bytes) else call.kernel))
         return entry
 
     asm.adr(R12, asm.place())
     asm.add(R12, R12, R0)
     asm.bx(R12)
     entries = [[emit_routine(routine) for routine in chain] for chain in chains]
-    for kernel, label in kernels.items():
-        asm.data(kernel, label)
     return Program(asm.assemble(), entries, arena_bytes, bytes(constants), offsets)
 
 

@@ -126,7 +126,7 @@ class Thumb:
             self.code += index(halfword).to_bytes(2, "little")
 
     and_, bic, orr, eor, rsb = map(_logical, (_AND, _BIC, _ORR, _EOR, _RSB))
-    adds, subs, ands, orrs = (_logical(opcode, set_flags=True) for opcode in (_ADD, _SUB, _AND, _ORR))
+    adds, ands, orrs = (_logical(opcode, set_flags=True) for opcode in (_ADD, _AND, _ORR))
 
     mul, mla, mls = _three(0xFB00, 0xF000), _four(0xFB00, 0x00), _four(0xFB00, 0x10)
     smulbb, smulbt, smultb, smultt = (_three(0xFB10, 0xF000 | sides << 4) for sides in range(4))
@@ -177,10 +177,13 @@ class Thumb:
             high, low = divmod(index(operand) & 0xFFFFFFFF, 1 << 16)
             self.movw(d, low)
             if high:
-                self._with_immediate(0xF2C0 | high >> 12, d, high & 0xFFF)
+                self.movt(d, high)
 
     def movw(self, d: Register, value: int) -> None:
         self._with_immediate(0xF240 | _fitted(value, range(1 << 16)) >> 12, d, value & 0xFFF)
+
+    def movt(self, d: Register, value: int) -> None:
+        self._with_immediate(0xF2C0 | _fitted(value, range(1 << 16)) >> 12, d, value & 0xFFF)
 
     def add(self, d: Register, n: Register, operand: Operand) -> None:
         """Any constant will do: none at all emits nothing, and a wide one takes several instructions."""
@@ -193,6 +196,8 @@ class Thumb:
             top = abs(operand) >> spare_bits << spare_bits
             self._data_processing(_ADD if operand > 0 else _SUB, d, n, top)
             self.add(d, d, operand - top if operand > 0 else operand + top)
+        elif d == n == SP and abs(operand) in range(4, 512, 4):
+            self.emit(0xB000 | (operand < 0) << 7 | abs(operand) // 4)
         elif operand or d != n:
             self._with_immediate((0xF200 if operand >= 0 else 0xF2A0) | n.number, d, abs(operand))
 
@@ -201,6 +206,12 @@ class Thumb:
             self._data_processing(_SUB, d, n, operand)
         else:
             self.add(d, n, -operand)
+
+    def subs(self, d: Register, n: Register, operand: Operand) -> None:
+        if d == n and d.number < 8 and isinstance(operand, int) and 0 <= operand < 256:
+            self.emit(0x3800 | d.number << 8 | operand)
+        else:
+            self._data_processing(_SUB, d, n, operand, set_flags=True)
 
     def cmp(self, n: Register, operand: Operand) -> None:
         self.subs(PC, n, operand)

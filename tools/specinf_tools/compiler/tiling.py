@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -10,82 +10,75 @@ import numpy as np
 from specinf_host.graph import Kind, Operator
 from specinf_host.operators import largest_sum, rescaling
 from specinf_tools.compiler import winograd
-from specinf_tools.compiler.assembler import Assembler
+from specinf_tools.compiler.assembler import INSTRUCTIONS_PER_CODE_BYTE, MOST_UNROLLED, Assembler
 from specinf_tools.compiler.dataflow import Halves, count_operations
-from specinf_tools.compiler.dot import MOST_TAPS, OPERANDS, Column
+from specinf_tools.compiler.dot import OPERANDS, Column, Dot
 
-BAND_BYTES = 16 * 1024  # of gathered inputs. Weights are widened again for each band.
-INSTRUCTIONS_PER_CODE_BYTE = 3  # code lives in the heap too
+LAYER_BYTES = 24 * 1024  # for input, output and scratch. Large layers get scratch in proportion.
 MOST_ROWS = 6
+MOST_SLIDING_TAPS = 8
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Geometry:
-    """A convolution of an input that is padded already. Pitches and offsets are in bytes of that input."""
+    """A convolution of an input that is padded already. Pitches are in bytes of that input."""
 
-    weights: np.ndarray  # (output channels, filter rows, offsets, input channels: a multiple of 4)
-    offsets: tuple[int, ...]  # of the taps in a row of the filter
     height: int  # of the output
     width: int
+    channels: int
+    taps: int  # down the filter
+    taps_across: int
+    words: int  # of input under one tap: four channels each
     row_stride: int
+    column_stride: int
     row_pitch: int
-    column_pitch: int  # from one output pixel to the next
+    pixel_pitch: int
     real_rows: range  # of the input: those that are not padding
-    shortcuts: list[winograd.Algorithm]
+    scratch_bytes: int  # at most, if one tile fits in it
 
     @classmethod
     def of(cls, operator: Operator) -> "Geometry":
-        """The weights' layout depends on the filter alone, so maps of every size can share them."""
-        assert operator.weights
-        weights = operator.weights.values
-        channels = weights.shape[-1]
+        source, output = operator.inputs[0], operator.output
+        channels, taps, taps_across, depth = filters(operator).shape
+        pixel_pitch = source.shape[-1]
         if operator.kind == Kind.FULLY_CONNECTED or operator.window == operator.stride == (1, 1):
             # Any pixels can share a weight, so stand them all in one column.
-            pixels = operator.inputs[0].size // channels
-            weights = _whole_words(weights.reshape(-1, 1, 1, channels))
-            return cls(weights, (0,), pixels, 1, 1, channels, 0, range(pixels), [])
-
-        outputs, rows, columns, _ = weights.shape
-        (top, _), (left, right) = operator.padding
-        row_pitch = (left + operator.inputs[0].shape[1] + right) * channels
+            height, width, row_pitch = source.size // pixel_pitch, 1, pixel_pitch
+            real_rows = range(height)
+        else:
+            (top, _), sides = operator.padding
+            height, width, row_pitch = *output.shape[:2], (source.shape[1] + sum(sides)) * pixel_pitch
+            real_rows = range(top, top + source.shape[0])
         row_stride, column_stride = operator.stride
-        real_rows = range(top, top + operator.inputs[0].shape[0])
-        offsets = tuple(range(0, columns * channels, channels))
-        shortcuts = winograd.BY_TAPS_AND_STRIDE.get((columns, column_stride), [])
-        height, width, _ = operator.output.shape
-        if channels % 4 and (channels < 3 or not shortcuts):
-            # A row of the filter is one run of bytes, which fills its words better than each pixel would.
-            weights, offsets, shortcuts = weights.reshape(outputs, rows, 1, -1), (0,), []
-        if rows > MOST_TAPS:
-            # Too tall to slide in registers: lay its rows side by side.
-            offsets = tuple(row * row_pitch + offset for row in range(rows) for offset in offsets)
-            weights, shortcuts = weights.reshape(outputs, 1, len(offsets), -1), []
-        if weights.shape[1] == 1:
+        tensor_bytes = real_rows.stop * row_pitch + output.size
+        scratch_bytes = max(LAYER_BYTES - tensor_bytes, tensor_bytes * 3 // 4)
+        if taps == 1:  # the rows that it strides over need not be gathered
             row_pitch, row_stride, real_rows = row_pitch * row_stride, 1, range(height)
         return cls(
-            _whole_words(weights),
-            offsets,
-            height,
-            width,
-            row_stride,
-            row_pitch,
-            column_stride * channels,
-            real_rows,
-            shortcuts,
+            *(height, width, channels, taps, taps_across, depth // 4),
+            *(row_stride, column_stride, row_pitch, pixel_pitch, real_rows, scratch_bytes),
         )
 
     @property
-    def channels(self) -> int:
-        return len(self.weights)
+    def output_pitch(self) -> int:
+        return self.width * self.channels
 
-    @property
-    def taps(self) -> int:
-        return self.weights.shape[1]
 
-    @property
-    def pairs(self) -> int:
-        """Of input channels."""
-        return self.weights.shape[3] // 2
+def filters(operator: Operator) -> np.ndarray:
+    """The weights as (output channel, tap down, tap across, input byte).
+
+    The layout depends on the filter alone, so maps of every size can share one copy.
+    """
+    assert operator.weights
+    weights = operator.weights.values
+    if operator.kind == Kind.FULLY_CONNECTED:
+        weights = weights[:, None, None]
+    outputs, taps, taps_across, inputs = weights.shape
+    if inputs < 3 or (taps_across, operator.stride[1]) not in winograd.BY_TAPS_AND_STRIDE:
+        # The input under a row of the filter is one run of bytes, so treat it as one wide pixel.
+        weights = weights.reshape(outputs, taps, 1, -1)
+    # Zero weights meet whatever bytes fill the last word.
+    return np.pad(weights, [(0, 0), (0, 0), (0, 0), (0, -weights.shape[-1] % 4)])
 
 
 @dataclass(frozen=True)
@@ -106,46 +99,48 @@ class Tiling:
     algorithm: winograd.Algorithm
     rows: int
     skips_padding: bool  # rows of it, at the price of more code
+    chunk_words: int  # of input channels, in one unrolled piece of a dot product
 
     @property
-    def steps(self) -> int:
-        """Of each dot product."""
-        taps_summed = len(self.geometry.offsets) if self.algorithm.products == 1 else 1
-        return self.geometry.pairs * taps_summed
+    def chunks(self) -> int:
+        return self.geometry.words // self.chunk_words
+
+    def dot(self, column: Column) -> Dot:
+        if column.taps > MOST_SLIDING_TAPS:  # too tall for the registers: each tap becomes a step
+            return Dot(Column(1, 1, 1, range(1)), 2 * self.chunk_words * column.taps)
+        return Dot(column, 2 * self.chunk_words)
+
+    @property
+    def dots_go_on(self) -> bool:
+        """Whether a sum takes more than one chunk."""
+        return self.chunks > 1 or (self.algorithm.is_direct and self.algorithm.products > 1)
+
+    @property
+    def tile_count(self) -> int:
+        return self._tiles_across * len(self.columns)
 
     @property
     def weight_bytes(self) -> int:
         """Of one output channel, widened."""
-        return self.algorithm.products * self.steps * self.geometry.taps * 4
+        return self.algorithm.products * self.geometry.words * self.geometry.taps * 8
 
     @property
     def scratch_bytes(self) -> int:
         band_bytes = max(sum(run.tiles * self.tile_bytes(run.column) for run in band) for band in self.bands)
         return self.weight_bytes + band_bytes + 4
 
-    def product_bytes(self, column: Column) -> int:
-        """A dot product's address, then its inputs."""
-        return 4 + self.steps * len(column.inputs) * 4
+    def product_bytes(self, input_rows: int) -> int:
+        """Each chunk is the address of its code, then its inputs."""
+        return self.chunks * (4 + self.chunk_words * input_rows * 8)
 
     def tile_bytes(self, column: Column) -> int:
         """The dot products, the address of the code that finishes them, and where its outputs go."""
-        return self.algorithm.products * self.product_bytes(column) + 8
+        return self.algorithm.products * self.product_bytes(len(column.inputs)) + 8
 
     @cached_property
     def columns(self) -> dict[int, Column]:
         """By first output row."""
-        geometry = self.geometry
-        reach = (self.rows - 1) * geometry.row_stride + geometry.taps
-        shared: dict[range, Column] = {}
-        columns = {}
-        for row in _starts(geometry.height, self.rows):
-            top, real = row * geometry.row_stride, geometry.real_rows
-            inputs = range(max(real.start - top, 0), min(real.stop - top, reach))
-            inputs = inputs if self.skips_padding else range(reach)
-            columns[row] = shared.setdefault(
-                inputs, Column(self.rows, geometry.taps, geometry.row_stride, inputs)
-            )
-        return columns
+        return _columns(self.geometry, self.rows, self.skips_padding)
 
     @cached_property
     def bands(self) -> list[list[Run]]:
@@ -166,22 +161,23 @@ class Tiling:
     @property
     def cost(self) -> float:
         geometry, algorithm = self.geometry, self.algorithm
-        inputs = algorithm.inputs(*(Halves(Assembler.nop) for _ in range(algorithm.span)))
-        weights = algorithm.weights(*(Halves(Assembler.nop) for _ in geometry.offsets))
-        gather = 2 * algorithm.span + count_operations(inputs) + len(inputs) + 2
-        widen = 1 + len(geometry.offsets) + count_operations(weights) + len(weights) / 2
-        finish = 3 * (algorithm.products + algorithm.width) if algorithm.products > 1 else 3
+        gather, widen, finish = _transform_instructions(algorithm, geometry.taps_across)
+        chunks = algorithm.products * self.chunks
+        jumps = chunks + (1 if algorithm.is_direct else algorithm.products) * (1 + self.dots_go_on)
+
+        def chunk(column: Column) -> float:
+            dot = self.dot(column)
+            return dot.steps * dot.column.step_instructions
 
         def tile(column: Column) -> float:
-            dots = algorithm.products * (self.steps * column.step_instructions + 2)
-            gathering = gather * geometry.pairs * len(column.inputs)
-            return gathering + geometry.channels * (dots + finish * self.rows + 7)
+            gathering = 2 * geometry.words * (gather * len(column.inputs) + 6) + 2 * chunks
+            return gathering + geometry.channels * (chunks * chunk(column) + jumps + finish * self.rows + 6)
 
         columns = self.columns.values()
         instructions = self._tiles_across * sum(map(tile, columns))
-        instructions += self._band_count * geometry.channels * widen * geometry.pairs * geometry.taps
-        code = sum(sum(column.loop(self.steps)) * column.step_instructions for column in set(columns))
-        code += (2 * gather + 30) * len({len(column.inputs) for column in columns}) + 4 * widen + finish
+        instructions += self._band_count * geometry.channels * widen * geometry.words * geometry.taps
+        code = sum(chunk(column) + 20 for column in set(columns)) + widen + finish
+        code += (gather + 30) * len({len(column.inputs) for column in columns})
         return instructions + INSTRUCTIONS_PER_CODE_BYTE * 4 * code
 
     @property
@@ -190,8 +186,10 @@ class Tiling:
 
     @property
     def _band_count(self) -> int:
-        tiles_a_band = max(BAND_BYTES // max(map(self.tile_bytes, self.columns.values())), 1)
-        return -(-self._tiles_across * len(self.columns) // tiles_a_band)
+        """Each band costs another widening of the weights."""
+        room = self.geometry.scratch_bytes - self.weight_bytes
+        tiles_a_band = max(room // max(map(self.tile_bytes, self.columns.values())), 1)
+        return -(-self.tile_count // tiles_a_band)
 
 
 def best_tiling(operator: Operator) -> Tiling:
@@ -202,19 +200,42 @@ def tilings(operator: Operator) -> Iterator[Tiling]:
     """Every tiling that gives the exact result."""
     geometry = Geometry.of(operator)
     largest = largest_sum(operator) << rescaling(operator).shift
-    algorithms = [winograd.direct(len(geometry.offsets))]
-    algorithms += [
-        way for way in geometry.shortcuts if way.width <= geometry.width and way.scale * largest < 2**31
+    algorithms = [winograd.direct(geometry.taps_across)] + [
+        algorithm
+        for algorithm in winograd.BY_TAPS_AND_STRIDE.get((geometry.taps_across, geometry.column_stride), [])
+        if algorithm.width <= geometry.width and algorithm.scale * largest < 2**31
     ]
-    most_rows = min(MOST_ROWS, geometry.height, len(OPERANDS) - geometry.taps - 1)
-    for algorithm, rows, skips_padding in product(algorithms, range(1, most_rows + 1), (False, True)):
-        yield Tiling(geometry, algorithm, rows, skips_padding)
+    slides = geometry.taps <= MOST_SLIDING_TAPS
+    most_rows = min(MOST_ROWS, geometry.height, len(OPERANDS) - geometry.taps - 1) if slides else 1
+    chunk_sizes = [words for words in range(1, MOST_UNROLLED + 1) if geometry.words % words == 0]
+    for choice in product(algorithms, range(1, most_rows + 1), {False, slides}, chunk_sizes):
+        yield Tiling(geometry, *choice)
+
+
+@lru_cache
+def _columns(geometry: Geometry, rows: int, skips_padding: bool) -> dict[int, Column]:
+    reach, real = (rows - 1) * geometry.row_stride + geometry.taps, geometry.real_rows
+    columns = {}
+    for row in _starts(geometry.height, rows):
+        top = row * geometry.row_stride
+        inputs = (
+            range(max(real.start - top, 0), min(real.stop - top, reach)) if skips_padding else range(reach)
+        )
+        columns[row] = Column(rows, geometry.taps, geometry.row_stride, inputs)
+    return columns
+
+
+@cache
+def _transform_instructions(algorithm: winograd.Algorithm, taps: int) -> tuple[int, int, int]:
+    """About what it takes to gather a pair of channels, to widen a word of weights and to finish a row."""
+    inputs = algorithm.inputs(*(Halves(Assembler.nop) for _ in range(algorithm.span)))
+    weights = algorithm.weights(*(Halves(Assembler.nop) for _ in range(taps)))
+    return (
+        2 * algorithm.span + count_operations(inputs) + algorithm.products + 2,
+        2 + 2 * taps + 2 * count_operations(weights) + algorithm.products,
+        3 if algorithm.is_direct else 3 * (algorithm.products + algorithm.width) + 2,
+    )
 
 
 def _starts(size: int, step: int) -> list[int]:
     return [min(start, size - step) for start in range(0, size, step)]
-
-
-def _whole_words(weights: np.ndarray) -> np.ndarray:
-    """Zero weights meet whatever bytes follow a pixel's last channel."""
-    return np.pad(weights, [(0, 0), (0, 0), (0, 0), (0, -weights.shape[-1] % 4)])

@@ -13,7 +13,7 @@ import numpy as np
 from specinf_host.graph import Kind, Operator
 from specinf_host.operators import rescaling
 from specinf_tools.compiler.assembler import Assembler, Cursor
-from specinf_tools.compiler.convolution import emit_rescale
+from specinf_tools.compiler.finish import emit_rescale
 from specinf_tools.compiler.operands import (
     LR,
     R0,
@@ -36,8 +36,6 @@ from specinf_tools.compiler.operands import (
 SOURCE, OUTPUT, CONSTANTS, COUNT, ROWS_LEFT = R0, R1, R2, R3, LR
 SUMS = R4, R5, R6, R7
 WORD, OTHER, FIRST, SECOND, CENTRE = R8, R9, R10, R11, R12
-
-_UNROLLED = 32  # instructions
 
 
 @dataclass(frozen=True)
@@ -79,14 +77,14 @@ class Walk:
     def each_tap(self, asm: Assembler, use: Callable[[], None]) -> None:
         """Load each word under the window into WORD, then move SOURCE to the next four channels."""
         rows, columns = self.window
-        reader = Cursor(asm, SOURCE)
+        reader, runs = Cursor(asm, SOURCE), self.height * self.width * self.channels * rows // 4
 
         def tap() -> None:
             asm.ldr(WORD, reader[0])
             use()
 
         with asm.repeat(rows, ROWS_LEFT):
-            asm.sweep(columns, COUNT, {reader: self.channels}, tap, _UNROLLED)
+            asm.sweep(columns, COUNT, {reader: self.channels}, tap, runs)
             reader.move_to(self.row_pitch - columns * self.channels)
         reader.move_to(4 - rows * self.row_pitch)
 

@@ -24,10 +24,14 @@ class Algorithm:
     weights: Transform
     outputs: Transform
 
+    @property
+    def is_direct(self) -> bool:
+        return self.width == 1
+
 
 def direct(taps: int) -> Algorithm:
-    """One output at a time. Its products are summed as they are made, so they count as one."""
-    return Algorithm(1, taps, 1, 1, _unchanged, _unchanged, _unchanged)
+    """One output at a time. Its products are summed as they are made, which leaves one."""
+    return Algorithm(1, taps, taps, 1, _unchanged, _unchanged, _unchanged)
 
 
 def _unchanged(*values: Any) -> Sequence[Any]:

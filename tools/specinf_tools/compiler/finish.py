@@ -1,0 +1,76 @@
+"""Turns one channel of a tile's dot products into int8 outputs."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from specinf_host.operators import FRACTION_BITS
+from specinf_tools.compiler import frame
+from specinf_tools.compiler.assembler import Assembler, Cursor
+from specinf_tools.compiler.dataflow import Dataflow, Value, Word
+from specinf_tools.compiler.dot import INPUTS, OPERANDS, WEIGHTS, go_on
+from specinf_tools.compiler.operands import SP, Address, Register
+from specinf_tools.compiler.winograd import Algorithm
+
+_OUTPUT, _MULTIPLIER, _OFFSET = OPERANDS[-3:]
+
+
+def emit_rescale(
+    asm: Assembler, total: Register, multiplier: Register, offset: Register, to: Address
+) -> None:
+    asm.smmla(total, total, multiplier, offset)
+    asm.ssat(total, 8, total >> FRACTION_BITS)
+    asm.strb(total, to)
+
+
+@dataclass(frozen=True)
+class Finish:
+    algorithm: Algorithm
+    rows: int
+    pixel_pitch: int  # of the output
+    row_pitch: int
+    shift: int
+
+    def emit(self, asm: Assembler) -> None:
+        if self.algorithm.is_direct:
+            self._from_registers(asm)
+        else:
+            self._from_stack(asm)
+        asm.ldr(WEIGHTS, frame.SCRATCH)
+        go_on(asm)
+
+    def _from_registers(self, asm: Assembler) -> None:
+        _load_destination(asm, pushed_bytes=0)
+        writer = Cursor(asm, _OUTPUT)
+        for row, total in enumerate(OPERANDS[: self.rows]):
+            if self.shift:
+                asm.mov(total, total << self.shift)
+            emit_rescale(asm, total, _MULTIPLIER, _OFFSET, writer[row * self.row_pitch])
+
+    def _from_stack(self, asm: Assembler) -> None:
+        """A row at a time, each of which takes a word off the stack."""
+        products, product_bytes = self.algorithm.products, 4 * self.rows
+        writer, flow = Cursor(asm, _OUTPUT), Dataflow(asm, OPERANDS[:-3])
+
+        def load(product: int) -> Word:
+            return Word(Value(lambda asm, d: asm.ldr(d, SP[(products - 1 - product) * product_bytes])))
+
+        def store(x: int, total: Register) -> None:
+            emit_rescale(asm, total, _MULTIPLIER, _OFFSET, writer[x * self.pixel_pitch])
+
+        for x, total in enumerate(self.algorithm.outputs(*map(load, range(products)))):
+            flow.then(partial(store, x), (2**self.shift * total).shifted())
+
+        asm.push(OPERANDS[: self.rows])
+        _load_destination(asm, pushed_bytes=products * product_bytes)
+        with asm.repeat(self.rows, WEIGHTS):
+            flow.emit()
+            writer.move_to(self.row_pitch)
+            asm.add(SP, SP, 4)
+        asm.add(SP, SP, (products - 1) * product_bytes)
+
+
+def _load_destination(asm: Assembler, pushed_bytes: int) -> None:
+    asm.ldr(_OUTPUT, INPUTS.post(4))
+    asm.ldr(_OFFSET, frame.CHANNEL_OUTPUT + pushed_bytes)
+    asm.add(_OUTPUT, _OUTPUT, _OFFSET)
+    asm.ldrd(_MULTIPLIER, _OFFSET, frame.MULTIPLIER + pushed_bytes)

@@ -1,0 +1,28 @@
+"""The stack frame that the pieces of a convolution share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from specinf_tools.compiler.assembler import Assembler
+from specinf_tools.compiler.operands import LR, PC, SP
+
+WORDS = 13
+
+# The kernel's arguments, in their order, and where its subroutine returns to.
+SOURCE, OUTPUT, SCRATCH, ALL_WEIGHTS, ALL_FACTORS, RETURN = (SP[4 * word] for word in range(6))
+# While a band is gathered.
+TILE_OFFSET, FIRST_DOT, DOT, TILES_LEFT, CHUNKS_LEFT, WORDS_LEFT, PAIRS_LEFT = (
+    SP[4 * word] for word in range(6, 13)
+)
+# While it is computed.
+NEXT_WEIGHTS, NEXT_FACTORS, CHANNEL_OUTPUT, MULTIPLIER, OFFSET, CHANNELS_LEFT = (
+    SP[4 * word] for word in range(6, 12)
+)
+
+
+@contextmanager
+def subroutine(asm: Assembler) -> Iterator[None]:
+    """Code that is reached by BL, shares its caller's frame and may use every register."""
+    asm.str_(LR, RETURN)
+    yield
+    asm.ldr(PC, RETURN)
