@@ -15,7 +15,7 @@ from specinf_tools.compiler.thumb import Thumb
 CALLEE_SAVED = REGISTERS[4:13]  # R12 need not be, but an even count keeps the stack aligned
 CONDITIONS = ("eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le")
 # Code lives in the heap, so a byte of it has to save this many instructions.
-INSTRUCTIONS_PER_CODE_BYTE = 4
+INSTRUCTIONS_PER_CODE_BYTE = 8
 MOST_UNROLLED = 32
 
 
