@@ -1,0 +1,138 @@
+"""Finds the offset between two streams from their content, with no timestamps."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+
+from specinf_host.errors import UserError
+from specinf_host.model import Model
+
+FORMAT = 1
+FILE = "alignment.npz"
+AUDIO_HZ = 2000  # a fast stream sampled at least this often is sound
+STEP_S = 0.01  # between the offsets that are tried
+BANDS = 12
+CONTEXT_STEPS = np.arange(-12, 13, 3)  # lips move before and after their sound
+FREQUENCIES = 8  # of a frame's DCT, on each axis
+LEAST_HEARD = 0.5  # the share of the frames that an offset must find samples for
+
+
+@dataclass(frozen=True)
+class Aligner:
+    """Projects both streams onto the directions in which they vary together, and slides one along the other."""
+
+    frame_hz: float
+    fast_hz: float
+    layers: int  # how many of each window's layers a search needs
+    span_s: float  # of frames for one search
+    reach_s: float  # the largest offset that a first search should try
+    slow_directions: np.ndarray  # (frame signs, directions)
+    fast_directions: np.ndarray  # (sample signs, directions)
+    least_match: float  # streams that do not belong together seldom match better
+
+    @classmethod
+    def load(cls, model: Model) -> "Aligner | None":
+        """None if training found no usable signal in the model's streams."""
+        path = model.folder / FILE
+        if not path.is_file():
+            return None
+        with np.load(path) as saved:
+            fields = {name: array if array.ndim else array.item() for name, array in saved.items()}
+        if fields.pop("format") > FORMAT:
+            raise UserError(f"{path} was saved by a newer specinf: upgrade specinf")
+        return cls(**fields)
+
+    def save(self, folder: Path) -> None:
+        np.savez(folder / FILE, format=FORMAT, **asdict(self))
+
+    def search(self, frames: np.ndarray, fast: np.ndarray) -> float | None:
+        """How many seconds after the middle of `fast` the middle of `frames` lies; None if nothing shows it.
+
+        `fast` is longer than the frames by twice the largest offset to try. NaN marks a missing sample.
+        """
+        offset_s, match = self.best_match(frames, fast)
+        return offset_s if match > self.least_match else None
+
+    def best_match(self, frames: np.ndarray, fast: np.ndarray) -> tuple[float, float]:
+        """The likeliest offset, and the correlation there."""
+        steps, heard = sample_signs(fast, self.fast_hz)
+        step_s = step_samples(self.fast_hz) / self.fast_hz
+        places = np.rint((np.arange(len(frames)) + 0.5) / self.frame_hz / step_s - 0.5).astype(int)
+        tried = len(steps) - round(len(frames) / self.frame_hz / step_s) + 1
+        if tried < 3 or len(frames) < 3:
+            return 0.0, 0.0
+        met = np.arange(tried)[:, None] + places
+        seen = frame_signs(frames) @ self.slow_directions
+        weights = heard[met][..., None]
+        sounds = (steps @ self.fast_directions)[met] * weights
+        sounds -= (
+            weights * sounds.sum(axis=1, keepdims=True) / np.maximum(weights.sum(axis=1, keepdims=True), 1)
+        )
+        energies = (sounds**2).sum(axis=(1, 2)) * (seen**2).sum()
+        matches = np.einsum("ofd,fd->o", sounds, seen) / np.sqrt(energies + 1e-9)
+        matches[weights.mean(axis=(1, 2)) < LEAST_HEARD] = 0
+        return (_peak(matches) - (tried - 1) / 2) * step_s, float(matches.max())
+
+
+def step_samples(hz: float) -> int:
+    return max(1, round(STEP_S * hz))
+
+
+def frame_signs(frames: np.ndarray) -> np.ndarray:
+    """For each frame, how its low frequencies differ from their mean, and how fast they change."""
+    spectra = fft.dctn(frames.mean(axis=-1, dtype=np.float32), axes=(1, 2), norm="ortho")
+    shapes = spectra[:, :FREQUENCIES, :FREQUENCIES].reshape(len(frames), -1)
+    signs = np.hstack([shapes, np.gradient(shapes, axis=0)])
+    return signs - signs.mean(axis=0)
+
+
+def sample_signs(samples: np.ndarray, hz: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each step, the loudness by band (or the samples) about it, and whether its samples came."""
+    step = step_samples(hz)
+    steps = samples[: len(samples) // step * step].reshape(-1, step, samples.shape[1])
+    heard = np.isfinite(steps).all(axis=(1, 2))
+    steps = np.nan_to_num(steps)
+    if hz >= AUDIO_HZ:
+        runs = sliding_window_view(np.pad(steps.mean(axis=2).ravel(), step), 3 * step)[::step]
+        power = np.abs(fft.rfft(runs * np.hanning(3 * step).astype(np.float32))) ** 2 @ _bands(3 * step)
+        values = np.log(power + power.mean() / 30 + 1e-12)
+    else:
+        values = steps.mean(axis=1)
+    values = (values - values[heard].sum(axis=0) / max(heard.sum(), 1)) * heard[:, None]
+    values /= values.std() + 1e-9
+    about = (np.arange(len(values))[:, None] + CONTEXT_STEPS).clip(0, len(values) - 1)
+    return values[about].reshape(len(values), -1), heard
+
+
+def nearest_features(
+    imputed: Callable[[np.ndarray | None, np.ndarray], np.ndarray], seen: np.ndarray, heard: np.ndarray
+) -> int:
+    """Eq. 14 of Li et al. (MobiSys 2021): the delay at which frames least change what sound alone imputes.
+
+    `seen` holds slow features by delay and window, and `heard` holds fast features by window.
+    """
+    from_sound = np.array([imputed(None, fast) for fast in heard])
+    from_both = np.array([[imputed(*pair) for pair in zip(slow, heard, strict=True)] for slow in seen])
+    return int(np.abs(from_both - from_sound).sum(axis=(1, 2)).argmin())
+
+
+@cache
+def _bands(length: int) -> np.ndarray:
+    """Sums a spectrum's bins into bands that widen with frequency."""
+    bins = length // 2 + 1
+    band = np.log1p(6 * np.arange(bins) / bins) / np.log(7) * BANDS
+    return np.eye(BANDS, dtype=np.float32)[band.astype(int)]
+
+
+def _peak(values: np.ndarray) -> float:
+    """The place of the largest value, refined by a parabola through its neighbours."""
+    best = int(values.argmax())
+    if best in (0, len(values) - 1):
+        return best
+    before, top, after = values[best - 1 : best + 2]
+    return best + float((after - before) / (2 * (2 * top - before - after) + 1e-12))

@@ -1,0 +1,1 @@
+"""Trains, imputes and calibrates a model on two streams."""

@@ -1,0 +1,78 @@
+"""Reads two labelled streams from an .npz file, or from videos and their labels."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from specinf_host.errors import UserError
+from specinf_tools.fusion_training.streams import Stream, Streams
+from specinf_tools.fusion_training.videos import Framing, read_videos
+
+ARRAYS = ("slow", "slow_hz", "fast", "fast_hz", "clips", "windows", "labels", "classes")
+MOST_BYTES = 8 << 30
+MOST_CLASSES = 256
+SLACK_S = 0.25  # by which a window may pass the end of the streams
+
+
+def read_streams(path: Path, framing: Framing | None = None) -> Streams:
+    """`framing` says how videos become frames. An .npz file is taken as it is."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist: give an .npz file, a table of labels or a folder of videos")
+    streams = _read_arrays(path) if path.suffix.lower() == ".npz" else read_videos(path, framing or Framing())
+    if len(streams.classes) > MOST_CLASSES:
+        raise UserError(f"{path} has {len(streams.classes)} classes: merge them into {MOST_CLASSES} or fewer")
+    return streams.only(np.argsort(streams.middles_s, kind="stable"))
+
+
+def _read_arrays(path: Path) -> Streams:
+    arrays = _load(path)
+
+    def require(holds: object, name: str, what: str) -> None:
+        if not holds:
+            found = f"{arrays[name].dtype} {arrays[name].shape}"
+            raise UserError(f"{path}: `{name}` ({found}) must be {what}. Save it so")
+
+    for name in ARRAYS[:-1]:
+        numeric = arrays[name].dtype.kind in "iuf" and arrays[name].size
+        require(numeric and np.isfinite(arrays[name]).all(), name, "finite numbers")
+    for name in ("slow_hz", "fast_hz"):
+        require(arrays[name].size == 1 and arrays[name] > 0, name, "one positive number")
+    slow, fast, labels, classes = (arrays[name] for name in ("slow", "fast", "labels", "classes"))
+    require(fast.ndim <= 2 and fast.size <= len(fast) ** 2, "fast", "samples by channels")
+    fast = fast.reshape(len(fast), -1).astype(np.float32, copy=False)
+    if slow.ndim <= 2:
+        require(slow.size <= len(slow) ** 2, "slow", "samples by channels")
+        slow = slow.reshape(len(slow), -1).astype(np.float32, copy=False)
+    else:
+        slow = slow[..., None] if slow.ndim == 3 else slow
+        require(slow.dtype == np.uint8 and slow.shape[3:] in ((1,), (3,)), "slow", "uint8 grey or RGB frames")
+    slow, fast = Stream(slow, arrays["slow_hz"].item()), Stream(fast, arrays["fast_hz"].item())
+
+    end_s = min(slow.duration_s, fast.duration_s)
+    for name in ("clips", "windows"):
+        spans = arrays[name]
+        require(
+            spans.shape[1:] == (2,) and (np.diff(spans) > 0).all(), name, "rows of a start and a later end"
+        )
+        inside = spans.min() >= 0 and spans.max() <= end_s + SLACK_S
+        require(inside, name, f"in seconds, within the {end_s:g} s that both streams cover")
+    clips, windows = np.sort(arrays["clips"], axis=0).astype(float), arrays["windows"].astype(float)
+    require(classes.ndim == 1 and len(set(classes)) == len(classes), "classes", "a list of distinct names")
+    require(labels.shape == (len(windows),), "labels", "one number for each window")
+    require(np.isin(labels, range(len(classes))).all(), "labels", "indexes into `classes`, from 0")
+    return Streams(slow, fast, clips, windows, labels.astype(int), classes.astype(str).tolist())
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                raise UserError(f"{path} holds over {MOST_BYTES >> 30} GiB: keep fewer clips")
+        with np.load(path) as saved:
+            missing = [name for name in ARRAYS if name not in saved]
+            if missing:
+                raise UserError(f"{path} has no `{missing[0]}`: two streams need {', '.join(ARRAYS)}")
+            return {name: saved[name] for name in ARRAYS}
+    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+        raise UserError(f"{path} cannot be read ({error}): save plain arrays with numpy.savez") from None

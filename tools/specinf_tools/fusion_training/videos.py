@@ -1,0 +1,112 @@
+"""Turns labelled videos into two streams: small frames, and sound."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from specinf_host.errors import UserError
+from specinf_tools.fusion_training.labels import Span, read_labels
+from specinf_tools.fusion_training.layout import MOST_FRAMES, usual_window_s
+from specinf_tools.fusion_training.streams import Stream, Streams
+
+SOUND_HZ = 8000
+MOST_HOURS = 12
+SLACK_S = 0.25  # by which a label may pass the end of its video
+
+
+@dataclass(frozen=True)
+class Framing:
+    size: tuple[int, int] = (32, 32)  # width and height
+    grey: bool = False
+    crop: tuple[int, int, int, int] | None = (
+        None  # left, top, width and height; else the middle of the picture
+    )
+    window_s: float | None = None
+    frame_hz: float | None = None  # else the first video's, divided down until a window's frames fit
+
+    def frame(self, picture: Image.Image) -> np.ndarray:
+        if self.crop:
+            left, top, width, height = self.crop
+            if left + width > picture.width or top + height > picture.height:
+                raise UserError(
+                    f"--crop passes the edge of a {picture.width}x{picture.height} picture: move it"
+                )
+            picture = picture.crop((left, top, left + width, top + height))
+        picture = ImageOps.fit(picture.convert("L" if self.grey else "RGB"), self.size, Image.Resampling.BOX)
+        return np.atleast_3d(picture)
+
+
+def read_videos(path: Path, framing: Framing) -> Streams:
+    import av
+
+    spans = read_labels(path)
+    by_video: dict[Path, list[Span]] = {}
+    for span in sorted(spans):
+        by_video.setdefault(span.video, []).append(span)
+    window_s = framing.window_s or usual_window_s(np.array([(span.start_s, span.end_s) for span in spans]))
+    classes = sorted({span.label for span in spans})
+    frame_hz, end_s = framing.frame_hz, 0.0
+    frames, sounds, clips, windows, labels = [], [], [], [], []
+    for video, labelled in by_video.items():
+        try:
+            with av.open(video) as container:
+                if not (container.streams.video and container.streams.audio):
+                    raise UserError(f"{video} lacks pictures or sound: give videos that have both")
+                if end_s + (container.duration or 0) / av.time_base > MOST_HOURS * 3600:
+                    raise UserError(f"the videos last over {MOST_HOURS} hours: label fewer, or trim them")
+                native_hz = float(container.streams.video[0].guessed_rate or 25)
+                frame_hz = frame_hz or native_hz / np.ceil(window_s * native_hz / (MOST_FRAMES + 0.49))
+                pictures, sound = _decode(container, framing, frame_hz)
+        except (av.FFmpegError, EOFError) as error:
+            raise UserError(f"{video} cannot be decoded ({error}): mend it, or delete its labels") from None
+        start_s, end_s = end_s, end_s + len(pictures) / frame_hz
+        last = max(labelled, key=lambda span: span.end_s)
+        if last.end_s > end_s - start_s + max(SLACK_S, 1 / frame_hz):
+            raise UserError(
+                f"{video} lasts {end_s - start_s:.2f} s, but its label {last.label!r} ends at {last.end_s:g}: "
+                "give times in seconds from the start of each video"
+            )
+        length = round(end_s * SOUND_HZ) - round(start_s * SOUND_HZ)
+        frames.append(pictures)
+        sounds.append(np.pad(sound[:length], (0, max(0, length - len(sound)))))
+        clips.append((start_s, end_s))
+        windows += [(start_s + span.start_s, start_s + span.end_s) for span in labelled]
+        labels += [classes.index(span.label) for span in labelled]
+    assert frame_hz
+    slow, fast = Stream(np.concatenate(frames), frame_hz), Stream(np.concatenate(sounds)[:, None], SOUND_HZ)
+    return Streams(slow, fast, np.array(clips), np.array(windows), np.array(labels), classes)
+
+
+def _decode(container: Any, framing: Framing, frame_hz: float) -> tuple[np.ndarray, np.ndarray]:
+    """Frames and sound at steady rates from the first picture on, each placed by its timestamp."""
+    import av
+
+    resampler = av.AudioResampler("flt", "mono", SOUND_HZ)
+    pictures: list[np.ndarray] = []
+    runs = []
+    origin_s = None
+    for decoded in container.decode(video=0, audio=0):
+        if isinstance(decoded, av.AudioFrame):
+            runs += resampler.resample(decoded)
+            continue
+        time_s = len(pictures) / frame_hz if decoded.time is None else decoded.time
+        origin_s = time_s if origin_s is None else origin_s
+        slot = int((time_s - origin_s) * frame_hz + 0.25)
+        if slot >= len(pictures):
+            pictures += pictures[-1:] * (slot - len(pictures))
+            pictures.append(framing.frame(decoded.to_image().rotate(decoded.rotation, expand=True)))
+    if origin_s is None:
+        raise EOFError("it has no pictures")
+    sound = np.zeros(round(len(pictures) / frame_hz * SOUND_HZ), np.float32)
+    place = 0
+    for run in runs + resampler.resample(None):
+        stamped = place if run.time is None else round((run.time - origin_s) * SOUND_HZ)
+        # Containers round their timestamps, so only a real gap moves the sound.
+        place = stamped if abs(stamped - place) > SOUND_HZ // 200 else place
+        samples = run.to_ndarray()[0, max(0, -place) : max(0, len(sound) - place)]
+        sound[max(0, place) :][: len(samples)] = samples
+        place += run.samples
+    return np.stack(pictures), sound
