@@ -19,7 +19,7 @@ SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a comma may also be a decimal mark
 MISSING = ("", "-", "n/a", "na", "nan", "null", "none", "#n/a")
 
 _VALUE = re.compile(r"[-+−(]?[.,]?\d.*|.*\d:\d\d.*|\w{3,9}\.? \d\d?,? \d{4}")  # a number, date or time
-_UNIT = re.compile(r"[(\[].*[)\]]|[muµμnk]?(s|sec|W|V|A)(/c?m\^?[2²])?|seconds|min|h|lu?x|%|")
+_UNIT = re.compile(r"[(\[].*[)\]]|[muµμnk]?(s|sec|W|V|A)(/c?m\^?[2²])?|seconds|min|h|lu?x|%|-|UTC|")
 _COMMA_DECIMAL = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 _COMMA_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
@@ -164,10 +164,17 @@ def _first_data_row(rows: dict[int, Row]) -> int | None:
         for column in range(width)
         if 2 * sum(column < len(row) and bool(_VALUE.fullmatch(row[column])) for row in later) > len(later)
     ]
-    for number, row in rows.items():
+    numbers = list(rows)
+    header = None  # the place of the last row with words alone in those columns
+    for place, row in enumerate(rows.values()):
         cells = [row[column] for column in valued if column < len(row) and row[column].lower() not in MISSING]
-        if cells and 2 * len(cells) >= len(valued) and all(map(_VALUE.fullmatch, cells)):
-            return number
+        values = sum(bool(_VALUE.fullmatch(cell)) for cell in cells)
+        if cells and 2 * len(cells) >= len(valued) and values == len(cells):
+            # One spoilt cell must not pass the first row of data off as the header.
+            spoilt = header == place - 2 and all(len(rows[n]) == len(row) for n in numbers[header:place])
+            return numbers[place - spoilt]
+        if cells and not values:
+            header = place
     return None
 
 

@@ -10,12 +10,17 @@ from specinf_host.errors import UserError
 from specinf_host.power.profile import Curve, Profile
 from specinf_node.gate import PRICED_BYTES
 
-# The firmware's own work beside the network, on the emulated Cortex-M4.
-WAKE_INSTRUCTIONS = 20_000
-RESULT_INSTRUCTIONS = 40_000
-CODER_INSTRUCTIONS_PER_BYTE = 1_500
-RESULT_BYTES = 24  # on the wire
-HELLO_BYTES = 80
+# The firmware's own work beside the network, counted on the emulated Cortex-M4 with BLE's encryption.
+WAKE_INSTRUCTIONS = 20_000  # a turn in which the gate says no
+START_INSTRUCTIONS = 620_000  # building the node, and the handshake
+RESULT_INSTRUCTIONS = 154_000  # with its acknowledgement
+LAYER_INSTRUCTIONS = 150_000  # with its request
+LAYER_BYTE_INSTRUCTIONS = 2_000  # coding and encrypting
+
+# On the wire, from the node.
+HELLO_BYTES = 51
+RESULT_BYTES = 23
+LAYER_BYTES = 16  # around the payload
 
 PERIODS_S = (0.05, 86_400)
 CAPACITORS_F = (1e-6, 1000)
@@ -57,7 +62,12 @@ class Costs:
 
     @property
     def layer_byte_j(self) -> float:
-        return self.byte_j + CODER_INSTRUCTIONS_PER_BYTE * self.instruction_j
+        return self.byte_j + LAYER_BYTE_INSTRUCTIONS * self.instruction_j
+
+    @property
+    def layer_j(self) -> float:
+        """A layer without its payload."""
+        return LAYER_INSTRUCTIONS * self.instruction_j + LAYER_BYTES * self.byte_j + self.round_trip_j
 
     @property
     def round_trip_j(self) -> float:
@@ -73,14 +83,15 @@ class Costs:
         profile = self.profile
         waits_mj = self.watts(profile.capture_mw) * profile.warm_up_ms
         waits_mj += self.watts(profile.send_mw) * profile.connect_ms
-        return waits_mj / 1000 + HELLO_BYTES * self.byte_j + self.round_trip_j
+        hello_j = START_INSTRUCTIONS * self.instruction_j + HELLO_BYTES * self.byte_j + 2 * self.round_trip_j
+        return waits_mj / 1000 + hello_j
 
     @property
     def answer_j(self) -> float:
         """An answer without the transform and the network."""
         capture_j = self.watts(self.profile.capture_mw) * self.profile.capture_ms / 1000
         instructions = WAKE_INSTRUCTIONS + RESULT_INSTRUCTIONS
-        return capture_j + instructions * self.instruction_j + RESULT_BYTES * self.byte_j
+        return capture_j + instructions * self.instruction_j + RESULT_BYTES * self.byte_j + self.round_trip_j
 
 
 def check_parts(capacitor_f: float, period_s: float) -> None:
@@ -102,7 +113,7 @@ def gate_costs(profile: Profile, capacitor_f: float, period_s: float) -> dict[st
         "answer": costs.answer_j,
         "million_instructions": 1e6 * costs.instruction_j,
         "priced_bytes": PRICED_BYTES * costs.layer_byte_j,
-        "round_trip": costs.round_trip_j,
+        "look": WAKE_INSTRUCTIONS * costs.instruction_j,
         "light_sleep": costs.watts(profile.light_sleep_mw) * period_s,
         "deep_sleep": costs.watts(profile.deep_sleep_mw) * period_s,
     }
@@ -112,5 +123,4 @@ def gate_costs(profile: Profile, capacitor_f: float, period_s: float) -> dict[st
         "floor": round((costs.floor_volts * 1000) ** 2),
         "full": round((profile.full_volts * 1000) ** 2),
         "boot_ms": round(profile.boot_ms),
-        "round_trip_ms": round(profile.round_trip_ms),
     }

@@ -67,6 +67,10 @@ class Profile:
         profile = cls(Path(name).stem, sources=sources, **figures)
         if not profile.cold_volts < profile.off_volts < profile.on_volts <= profile.full_volts <= MAX_VOLTS:
             raise UserError(f"{name}: make cold_volts < off_volts < on_volts <= full_volts <= {MAX_VOLTS}")
+        peak_amps = max(profile.active_mw, profile.capture_mw, profile.send_mw) / 1000 / profile.off_volts
+        peak_amps /= profile.buck_efficiency[-1][1]
+        if peak_amps * profile.series_ohms >= profile.on_volts - profile.off_volts:
+            raise UserError(f"{name}: the drop across series_ohms would brown out every boot: lower it")
         return profile
 
     def costing(self, factor: float) -> "Profile":

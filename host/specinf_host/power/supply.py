@@ -13,6 +13,7 @@ from specinf_host.power.costs import Costs, efficiency
 from specinf_host.power.profile import Profile
 
 ACCOUNTS = ("boot", "camera", "compute", "radio", "sleep")
+LOSSES = ("converter", "cold_start", "leakage", "series_resistance", "spilled")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Supply:
         self.offered_w = watts
         self.boosted_w = watts * efficiency(profile.boost_efficiency, watts)
         self.end_s = float(times_s[-1])
+        self.offered_j = float(watts @ np.diff(times_s))
         self.full_j = self.joules(profile.full_volts)
         microamps = profile.leak_ua_per_f * capacitor_f + profile.quiescent_ua
         siemens = 1e-6 * microamps * 2 / (profile.off_volts + profile.full_volts)
@@ -40,12 +42,13 @@ class Supply:
 
         self.now_s = 0.0
         self.stored_j = 0.0
+        self.history_j = np.zeros(len(times_s))  # the store at each of `times_s` that has passed
         self._span = 0
         # A memoryview's items are plain floats, which are several times quicker than NumPy's.
         self._ends_s = memoryview(np.append(times_s[1:], inf))
         self._boosted_w = memoryview(self.boosted_w)
         self._used_j = dict.fromkeys(ACCOUNTS, 0.0)
-        self._drawn_j = self._series_j = self._leaked_j = self._spilled_j = self._cold_j = 0.0
+        self._lost_j = dict.fromkeys(LOSSES, 0.0)
 
     def joules(self, volts: float) -> float:
         return self.capacitor_f * volts**2 / 2
@@ -57,6 +60,11 @@ class Supply:
     @property
     def ended(self) -> bool:
         return self.now_s >= self.end_s
+
+    def totals(self, rates: np.ndarray, edges_s: np.ndarray) -> np.ndarray:
+        """The integrals between `edges_s` of something that has a rate in each span."""
+        running = np.append(0, np.cumsum(rates * np.diff(self.times_s)))
+        return np.diff(np.interp(edges_s, self.times_s, running))
 
     def load(self, account: str, board_mw: float) -> Load:
         costs = Costs(self.profile)
@@ -74,8 +82,8 @@ class Supply:
         self._run(load.store_w + series_w, min(stop_s, self.end_s), load.cutoff_j, inf)
         fed_s = self.now_s - start_s
         self._used_j[load.account] += load.board_w * fed_s
-        self._drawn_j += load.store_w * fed_s
-        self._series_j += series_w * fed_s
+        self._lost_j["converter"] += (load.store_w - load.board_w) * fed_s
+        self._lost_j["series_resistance"] += series_w * fed_s
         return stop_s - self.now_s
 
     def charge(self) -> None:
@@ -87,26 +95,35 @@ class Supply:
             else:
                 self._run(0, self.end_s, cold_j * (1 - 1e-9), on_j)
 
+    def mark(self) -> tuple[float, int, dict[str, float], dict[str, float]]:
+        return self.now_s, self._span, dict(self._used_j), dict(self._lost_j)
+
+    def repeat_since(self, mark: tuple[float, int, dict[str, float], dict[str, float]]) -> int:
+        """Go round a cycle that has left the store as it was, as often as fits in this span of the trace."""
+        then_s, span, used_j, lost_j = mark
+        if span != self._span or then_s == self.now_s:
+            return 0
+        cycle_s = self.now_s - then_s
+        count = max(int((self._ends_s[span] - self.now_s) / cycle_s) - 1, 0)
+        self.now_s += count * cycle_s
+        for totals, then in ((self._used_j, used_j), (self._lost_j, lost_j)):
+            for account in totals:
+                totals[account] += count * (totals[account] - then[account])
+        return count
+
     def ledger_j(self) -> dict[str, float]:
         """Where the energy offered so far has gone."""
         spans_s = np.diff(np.minimum(self.times_s, self.now_s))
-        boost_loss_j = float((self.offered_w - self.boosted_w) @ spans_s)
-        buck_loss_j = self._drawn_j - sum(self._used_j.values())
-        return self._used_j | {
-            "converter": boost_loss_j + buck_loss_j,
-            "cold_start": self._cold_j,
-            "leakage": self._leaked_j,
-            "series_resistance": self._series_j,
-            "spilled": self._spilled_j,
-            "stored": self.stored_j,
-        }
+        ledger_j = self._used_j | self._lost_j | {"stored": self.stored_j}
+        ledger_j["converter"] += (self.offered_w - self.boosted_w) @ spans_s
+        return {account: float(joules) for account, joules in ledger_j.items()}
 
     def _run_cold(self, warm_j: float) -> None:
         """To the end of this span, or until the main converter takes over."""
         start_s, boosted_w = self.now_s, self._boosted_w[self._span]
         lost_w = max(boosted_w - self.offered_w.item(self._span) * self.profile.cold_efficiency, 0)
         self._run(lost_w, self._ends_s[self._span], -inf, warm_j)
-        self._cold_j += lost_w * (self.now_s - start_s)
+        self._lost_j["cold_start"] += lost_w * (self.now_s - start_s)
 
     def _run(self, drawn_w: float, stop_s: float, low_j: float, high_j: float) -> None:
         """Move on to `stop_s`, or to where the store falls to `low_j` or rises to `high_j`."""
@@ -127,8 +144,10 @@ class Supply:
                     stop_s = next_s = crossing_s
                 else:
                     spilled_j = (net_w - top_j * rate) * (next_s - crossing_s)
-                    self._spilled_j += spilled_j
-            self._leaked_j += net_w * (next_s - now_s) - spilled_j - (after_j - stored_j)
+                    self._lost_j["spilled"] += spilled_j
+            self._lost_j["leakage"] += net_w * (next_s - now_s) - spilled_j - (after_j - stored_j)
             now_s, stored_j = next_s, after_j
-            span += now_s == span_end_s
+            if now_s == span_end_s:
+                span += 1
+                self.history_j[span] = stored_j
         self.now_s, self.stored_j, self._span = now_s, stored_j, span

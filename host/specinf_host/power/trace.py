@@ -18,7 +18,7 @@ QUANTITIES = ("W", "W/m2", "lux", "V")  # in the order in which a column is pref
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "milli": 1e-3, "u": 1e-6, "μ": 1e-6, "micro": 1e-6, "n": 1e-9}
 _BASES = {"w": "W", "watt": "W", "v": "V", "volt": "V", "a": "A", "amp": "A", "lux": "lux", "lx": "lux"}
 _UNIT = re.compile(
-    rf"(?<![^\W_])({'|'.join(_PREFIXES)})({'|'.join(_BASES)})(?:(?<=[tp])s)?"
+    rf"(?<![^\W_])(?<!per[ _])(?<!/)({'|'.join(_PREFIXES)})[ _-]?({'|'.join(_BASES)})(?:(?<=[tp])s)?"
     r"(?:[\s_/·*]*(?:per[\s_])?(c?m)\^?[-−⁻]?[2²])?\s*(?:$|[)\]])"
 )
 
@@ -64,12 +64,12 @@ class Trace:
     ) -> "Trace":
         """`column` is a name or a number from 1. What the header does not name must be given."""
         table = read_table(path)
-        if len(table.names) < 2 or len(table) < 2:
-            raise UserError(
-                f"{path} is too small for a trace: give two or more rows, with a time and a value"
-            )
+        if len(table) < 2:
+            raise UserError(f"{path} has one row: give two or more, each with a time and a value")
         times_s, time_columns, on_clock = read_times(table, time_unit)
         others = [index for index in range(len(table.names)) if index not in time_columns]
+        if not others:
+            raise UserError(f"{path} has nothing but times: give it a column of light or power")
         values, quantity = _read_values(table, others, column, unit, load_ohms)
         times_s, values = _in_order(table, time_columns[0], times_s, values)
         edges_s, values = _held(times_s - times_s[0], values)
@@ -87,11 +87,19 @@ class Trace:
         return self.quantity != "W"
 
     def watts(self, profile: Profile, panel_cm2: float) -> np.ndarray:
-        """What the harvester offers the converter. A trace of power needs no panel."""
+        """What the harvester offers the converter. A trace of power is simply multiplied."""
         if not self.is_light:
-            return self.values
+            return self.values * panel_cm2
         irradiance = self.values / (profile.lux_per_w_m2 if self.quantity == "lux" else 1)
         return irradiance * panel_cm2 / 1e4 * profile.panel_efficiency
+
+    def refined(self, spans: int) -> "Trace":
+        """The same trace, in at least this many spans."""
+        if len(self.values) >= spans:
+            return self
+        times_s = np.union1d(self.times_s, np.linspace(0, self.duration_s, spans + 1))
+        values = self.values[self.times_s.searchsorted(times_s[:-1], "right") - 1]
+        return replace(self, times_s=times_s, values=values)
 
     def repeated(self, count: int) -> "Trace":
         starts = np.add.outer(np.arange(count) * self.duration_s, self.times_s[:-1])
@@ -114,6 +122,8 @@ def _read_values(
             "add --unit with one of W, mW, uW, W/m2, uW/cm2, lux, V"
         )
     values = table.numbers(index, gaps=True) * unit.scale
+    if np.isnan(values).all():
+        raise UserError(f"{table.path} has no values in {table.title(index)}: name another with --column")
     if unit.quantity == "W/m2" and (values > MAX_IRRADIANCE).any():
         raise table.error(int(np.nanargmax(values)), index, "is brighter than the sun: check it and its unit")
     if unit.quantity != "V":
