@@ -224,8 +224,6 @@ class Engine:
             self._advance(window)
 
     def _decide(self, window: Window) -> None:
-        if window.state is State.DUE:
-            window.first_layers = window.layers
         label, reason, wanted = self.rule.decide(window)
         window.confidence = window.belief(window.layers).confidence
         if label != window.label:

@@ -11,6 +11,7 @@ from specinf_host.model import Model
 
 SLOW, FAST, HEAD, IMPUTER = "slow.tflite", "fast.tflite", "head.tflite", "imputer.tflite"
 HOST, NODE, SOUND = range(3)  # the rows of `Networks.opinions`
+SOFTMAX_ROUNDING = 0.1  # of the sum of int8 chances
 LEAST_CHANCE = 1e-3  # the node's confidence is coarse, and is never taken for certainty
 
 
@@ -85,4 +86,10 @@ class Networks:
         if self.imputer and min(arrival) < 1:
             imputed = self.imputer(features)[0]
             features[: len(imputed)] = imputed
-        return self.head(features)[0]
+        return as_logits(self.head(features)[0])
+
+
+def as_logits(scores: np.ndarray) -> np.ndarray:
+    """A user's own head may end in a softmax."""
+    is_distribution = scores.min() >= 0 and abs(scores.sum() - 1) < SOFTMAX_ROUNDING
+    return np.log(scores + LEAST_CHANCE**2) if is_distribution else scores

@@ -27,10 +27,10 @@ class Part:
             raise UserError(f"LiteRT cannot run {path} ({error}): train the model again") from None
         inputs = sorted(self._interpreter.get_input_details(), key=_place)
         self.shapes = [tuple(map(int, tensor["shape"])) for tensor in inputs]
-        self._inputs = [tensor["index"] for tensor in inputs]
+        self._inputs = inputs
         # The converter shuffles outputs, but their names keep the order in which they were declared.
         outputs = sorted(self._interpreter.get_output_details(), key=lambda tensor: tensor["name"])
-        self._outputs = [tensor["index"] for tensor in outputs]
+        self._outputs = outputs
         self.output_sizes = [math.prod(map(int, tensor["shape"])) for tensor in outputs]
 
     @classmethod
@@ -40,12 +40,26 @@ class Part:
     def __call__(self, values: np.ndarray) -> list[np.ndarray]:
         """Run on `values`, which are dealt out in order if there are several inputs."""
         rest = np.asarray(values, np.float32).ravel()
-        for index, shape in zip(self._inputs, self.shapes, strict=True):
+        for tensor, shape in zip(self._inputs, self.shapes, strict=True):
             size = math.prod(shape)
-            self._interpreter.set_tensor(index, rest[:size].reshape(shape))
+            self._interpreter.set_tensor(tensor["index"], _quantised(rest[:size].reshape(shape), tensor))
             rest = rest[size:]
         self._interpreter.invoke()
-        return [self._interpreter.get_tensor(index).ravel() for index in self._outputs]
+        return [
+            _real(self._interpreter.get_tensor(tensor["index"]).ravel(), tensor) for tensor in self._outputs
+        ]
+
+
+def _quantised(values: np.ndarray, tensor: dict[str, Any]) -> np.ndarray:
+    if np.issubdtype(tensor["dtype"], np.integer):
+        (scale, zero), limits = tensor["quantization"], np.iinfo(tensor["dtype"])
+        values = np.rint(values / (scale or 1) + zero).clip(limits.min, limits.max)
+    return values.astype(tensor["dtype"], copy=False)
+
+
+def _real(values: np.ndarray, tensor: dict[str, Any]) -> np.ndarray:
+    scale, zero = tensor["quantization"]
+    return (values.astype(np.float32) - zero) * scale if scale else values
 
 
 def _place(tensor: dict[str, Any]) -> int:

@@ -1,7 +1,5 @@
 """Stopping rules: given what has come of a window, commit, or ask for more?"""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -29,7 +27,7 @@ class PriceRule:
     max_loss: float
 
     def ahead(self, window: Window) -> int:
-        return 1
+        return 0
 
     def decide(self, window: Window) -> Decision:
         layers = window.layers
@@ -56,42 +54,6 @@ class FixedLayers:
     def decide(self, window: Window) -> Decision:
         wanted = self.ahead(window)
         label = window.belief(min(window.layers, wanted)).label
-        return _wait_for(wanted, label, window)
-
-
-@dataclass(frozen=True)
-class PaperRule:
-    """Algorithm 1 of Li et al. (MobiSys 2021), a layer standing for a frame.
-
-    The layers at hand when the fast stream comes vote on a class. If the table says that this class is
-    not yet accurate enough, the rule waits once, for the layers that Eq. 10 or Eq. 11 picks.
-    """
-
-    accuracy: Sequence[Sequence[Sequence[float]]]  # on validation data, [class][level][layers]
-    tolerance: float = 0.01  # Eq. 10's x: the fewest layers within this of the class's best accuracy
-    budget: int | None = None  # Eq. 11's y, in its place: the best accuracy within this many more layers
-
-    def ahead(self, window: Window) -> int:
-        return window.total
-
-    def decide(self, window: Window) -> Decision:
-        at_hand = window.first_layers
-        votes = Counter(window.belief(layers).label for layers in range(at_hand, 0, -1) or [0])
-        label = votes.most_common(1)[0][0]
-        wanted = self._layers_needed(self.accuracy[label][window.level], at_hand)
-        if at_hand < wanted <= window.layers:
-            label = window.belief(wanted).label
-        return _wait_for(wanted, label, window)
-
-    def _layers_needed(self, accuracy: Sequence[float], at_hand: int) -> int:
-        choices = range(at_hand, len(accuracy))
-        if self.budget is not None:
-            return max(choices[: self.budget + 1], key=accuracy.__getitem__)
-        good = (layers for layers in choices if max(accuracy) - accuracy[layers] <= self.tolerance)
-        return next(good, max(choices, key=accuracy.__getitem__))
-
-
-def _wait_for(wanted: int, label: int, window: Window) -> Decision:
-    if window.layers < wanted:
-        return Decision(label, None, wanted)
-    return Decision(label, "complete" if wanted == window.total else "confident")
+        if window.layers < wanted:
+            return Decision(label, None, wanted)
+        return Decision(label, "complete" if wanted == window.total else "confident")

@@ -53,7 +53,6 @@ class Window:
     wire_bytes: int = 0
 
     started_s: float = 0.0  # latency counts from here
-    first_layers: int = 0  # how many it had when it first spoke
     label: int = -1
     confidence: float = 0.0
     asked: int = 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from specinf_host.fusion import Engine, Settings
-from specinf_host.fusion.rules import FixedLayers, PaperRule
+from specinf_host.fusion.rules import FixedLayers
 from specinf_host.messages import More, Progress, Samples
 from support.toy_fusion import CLASSES, FAST_HZ, FRAME_HZ, FRAMES, Rig, check_lives, picture, sound
 
@@ -121,28 +121,3 @@ def test_sound_that_comes_late_still_counts(streaming):
 
     rig = scene(streaming, heard=heard, node_until_s=0.4, max_loss=0, offset_s=0.0)
     assert labels(rig) == NAMES
-
-
-def table(streaming, *accuracy):
-    total = streaming.codec.layer_count(0)
-    return [[[*accuracy, *[accuracy[-1]] * (total + 1 - len(accuracy))]]] * len(CLASSES)
-
-
-@pytest.mark.parametrize(
-    ("choice", "layers"),
-    [({"tolerance": 0.2}, 0), ({"tolerance": 0.01}, 2), ({"tolerance": 0}, 3), ({"budget": 1}, 1)],
-)
-def test_the_papers_rule_waits_for_what_its_table_says(streaming, choice, layers):
-    rig = scene(streaming, PaperRule(table(streaming, 0.8, 0.9, 0.945, 0.95), **choice))
-    assert {commit.latency_ms for commit in commits(rig)} == {10 * layers}
-
-
-def test_the_papers_rule_votes_over_the_layers_at_hand():
-    class Window:
-        level, first_layers, layers, total = 0, 3, 3, 4
-
-        def belief(self, layers):
-            return type("Belief", (), {"label": [None, 1, 1, 0, 0][layers]})
-
-    assert PaperRule([[[0, 0, 0, 0.5, 0.9]], [[0, 0, 0, 0.9, 0.9]]]).decide(Window()) == (1, "confident", 0)
-    assert PaperRule([[[0, 0, 0, 0.9, 0.9]], [[0, 0, 0, 0.5, 0.9]]]).decide(Window()) == (1, None, 4)
