@@ -7,8 +7,10 @@ from specinf_host.fusion.settings import Settings
 from specinf_host.fusion.streams import ArrivalClock, FastStream
 from specinf_host.fusion.window import Window
 from specinf_host.model import Model
+from specinf_node.packets import PROGRESS_MS
 
-LEAD_S = 0.5  # a window opens this long before its last frame is captured, so that requests arrive in time
+# Windows open this far beyond the node's last word, so that requests reach it before their frames are taken.
+LEAD_S = PROGRESS_MS / 1000 + 0.3
 BACKLOG_S = 5.0
 FAST_PATIENCE_S = 0.5  # how late the fast stream may be before a window goes on without it
 
@@ -30,9 +32,11 @@ class Schedule:
         self._next_hop: int | None = None
         self._reserved = range(0)
 
-    def reserve(self, count: int) -> range:
+    def reserve(self, count: int, now_s: float) -> range:
         """The first captures of `count` windows in a row from now on, which no other window will share."""
-        first = max(round(self.slow.position_s * self.hz), 0 if self._last is None else self._last + 1)
+        first = max(
+            round((now_s - self.slow.origin_s) * self.hz), 0 if self._last is None else self._last + 1
+        )
         first += first % self.frames == 0
         self._reserved = range(first, first + count * self.frames, self.frames)
         return self._reserved
@@ -74,6 +78,10 @@ class Schedule:
             return window.middle_s
         return window.capture / self.hz + self.span_s / 2 - offset_s
 
+    def captured_s(self, capture: int) -> float:
+        """The host's time when the node should have all of the window that starts at `capture`."""
+        return self.slow.origin_s + capture / self.hz + self.span_s
+
     def heard(self, window: Window) -> bool:
         """Whether the fast stream has reached the window's end."""
         middle_s = self.middle_s(window)
@@ -92,9 +100,8 @@ class Schedule:
         """The host's time to speak of a window: when its fast samples have come, or are overdue."""
         if self.heard(window):
             return -math.inf
-        captured_s = self.slow.origin_s + window.capture / self.hz + self.span_s
         silent_s = self.fast.clock.heard_s if self.fast else -math.inf
-        return max(captured_s, min(self.heard_s(window), silent_s) + FAST_PATIENCE_S)
+        return max(self.captured_s(window.capture), min(self.heard_s(window), silent_s) + FAST_PATIENCE_S)
 
     def _horizon_s(self) -> float:
         """How far windows open on the node's clock, which the fast stream drives if the node is silent."""

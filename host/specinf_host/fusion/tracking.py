@@ -7,7 +7,7 @@ import numpy as np
 from specinf_host.codec import CorruptLayer
 from specinf_host.events import Notice
 from specinf_host.fusion.model import FusionModel
-from specinf_host.fusion.schedule import Schedule
+from specinf_host.fusion.schedule import LEAD_S, Schedule
 from specinf_host.fusion.streams import FastStream
 from specinf_host.fusion.window import Window
 from specinf_host.messages import Enough, Layer, More, Request
@@ -45,7 +45,7 @@ class Tracker:
     def step(self, now_s: float) -> list[Request | Notice]:
         if self._probes:
             return self._finish(now_s)
-        running = min(self.schedule.slow.heard_s, self.fast.clock.heard_s) > now_s - PATIENCE_S
+        running = min(self.schedule.slow.heard_s, self.fast.clock.heard_s) > now_s - LEAD_S
         return self._begin(now_s) if running and now_s >= self._next_s else []
 
     def _begin(self, now_s: float) -> list[Request | Notice]:
@@ -54,11 +54,11 @@ class Tracker:
             return [self._notice("arrival")]
         count = max(round(self.aligner.span_s / self.schedule.span_s), 1)
         level = len(self.fusion.model.levels) - 1
-        captures = self.schedule.reserve(count)
+        captures = self.schedule.reserve(count, now_s)
         self._probes = {
             capture: Window(self.fusion, "", capture, level, False, now_s) for capture in captures
         }
-        self.wake_s = now_s + (count + 1) * self.schedule.span_s + self.aligner.reach_s + PATIENCE_S
+        self.wake_s = self.schedule.captured_s(captures[-1]) + self.aligner.reach_s + PATIENCE_S
         return [More(capture, 0, self.aligner.layers) for capture in captures]
 
     def _finish(self, now_s: float) -> list[Request | Notice]:
