@@ -11,7 +11,7 @@ from specinf_host import frontend
 from specinf_host.codec import Codec
 from specinf_host.errors import UserError
 from specinf_host.graph import Graph
-from specinf_host.model import STAGES, Model
+from specinf_host.model import STAGES, Model, Network
 from specinf_host.operators import evaluate
 from specinf_host.tflite import read_graph
 from specinf_node.network import CERTAIN
@@ -67,12 +67,15 @@ class DesktopModel(NodeConstants):
         )
 
 
+def require_network(model: Model) -> Network:
+    if model.network is None:
+        raise UserError(f"the model {model.name} only streams its frames: give one that has a network")
+    return model.network
+
+
 def read_stages(model: Model, level: int) -> list[Graph]:
     """Each stage's outputs are its logits and, but for the last, the next stage's input."""
-    if model.network is None:
-        raise UserError(
-            f"the model {model.name} streams its frames and has no network: give one that classifies"
-        )
+    require_network(model)
     return [read_graph(model.stage_path(level, stage)) for stage in range(STAGES)]
 
 
