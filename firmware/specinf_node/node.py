@@ -142,11 +142,9 @@ class Node(Loop):
             return
         if not self._results_sent:
             self._repeat(absent)
-        if steady:
-            # The node listens between captures anyway, so an absent host need not delay the next.
-            patience_ms = 0 if absent else _STEADY_REPLY_MS
-        else:
-            patience_ms = max(self.gate.listen_ms, _REPLY_MS)
+        patience_ms = _STEADY_REPLY_MS if steady else max(self.gate.listen_ms, _REPLY_MS)
+        if steady and absent:
+            patience_ms = 0  # the node listens between captures anyway
         tries = 1
         while not self._listen(patience_ms):
             unheard = self._silent_turns > 0

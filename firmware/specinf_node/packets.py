@@ -37,6 +37,7 @@ MAX_PAYLOAD = const(240)
 LAYER_OVERHEAD = const(7)  # START, index, window, checksum and END; escapes add about 3 %
 LAST_PART = const(0x80)  # added to a part's number
 AGE_UNIT_MS = const(10)
+PROGRESS_MS = const(1000)  # the longest gap between a streaming node's reports, if none is lost
 
 KEY_BYTES = const(16)
 NONCE_BYTES = const(8)

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from specinf_node.interfaces import Board, NodeModel
 
 _RING_BYTES = const(128 * 1024)
-_PROGRESS_MS = const(200)
 _MOST_LATE_MS = const(2000)  # that the node makes up by capturing faster
 _STEPS_WHEN_LATE = const(8)
 
@@ -35,7 +34,7 @@ class StreamingNode(Loop):
         frames = min(max(frames, 2 * model.FRAMES), packets.MAX_RING)
         super().__init__(board, model, gate, key, coder, wait_for_host, frames)
         self._sender.level = model.DEFAULT_LEVEL  # windows overlap, so all frames share one level
-        self._progress_turns = min(max(_PROGRESS_MS // model.FRAME_MS, 1), packets.MAX_AHEAD // 2)
+        self._progress_turns = min(max(packets.PROGRESS_MS // model.FRAME_MS, 1), packets.MAX_AHEAD // 2)
         self._turns_to_progress = 0
         self._frame_due = board.ticks_ms()
 

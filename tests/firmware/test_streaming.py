@@ -79,4 +79,4 @@ def test_sleep_is_a_gap_that_keeps_the_count_of_captures_on_time(world):
     assert world.node.captures - began == (world.now_ms - began_ms) // ToyStreamingModel.FRAME_MS
     assert Dropped(began + 48) in heard(world, Dropped)
     assert [layer.window for layer in heard(world, Layer)] == [began + 55]
-    assert heard(world, Progress)[-1].captures > began + 70
+    assert heard(world, Progress)[-1].captures > began + 50

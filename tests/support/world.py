@@ -44,8 +44,9 @@ class Faults:
 class Pipe:
     """One direction of the link. It keeps the order of what it delivers."""
 
-    def __init__(self, world):
+    def __init__(self, world, latency_ms=LATENCY_MS):
         self.world = world
+        self.latency_ms = latency_ms
         self.queue = deque()
         self.stalled_until = 0
         self.tap = None  # sees each write, and gives what goes on in its place
@@ -67,7 +68,7 @@ class Pipe:
             data = dice.choice(NOISE) + data
         if dice.random() < faults.stall:
             self.stalled_until = world.now_ms + dice.choice([50, 500, 8000])
-        self.queue.append((max(world.now_ms + LATENCY_MS, self.stalled_until), data))
+        self.queue.append((max(world.now_ms + self.latency_ms, self.stalled_until), data))
 
     @property
     def next_ms(self):

@@ -133,12 +133,9 @@ class Boot:
             if captures + packets.MAX_AHEAD < before.stop:
                 return
             self._askable = range(captures - packets.MAX_RING, captures + packets.MAX_AHEAD)
-            for window, ask in list(self._asks.items()):
-                if window >= self._askable.start and window not in before:
+            for window, ask in self._asks.items():
+                if window >= before.stop:
                     self._send_ask(window, ask.layer)
-            for window in [window for window in self._asks if window < self._askable.start]:
-                self._asks.pop(window, None)
-                yield Dropped(window)
         yield Progress(captures, _volts(millivolts), _price(price))
 
     def _take_layer(self, body: bytearray, wire_bytes: int) -> Iterator[Message]:
@@ -181,7 +178,7 @@ class Boot:
 
     def _send_ask(self, window: int, first: int) -> None:
         stop = min(self._asks[window].stop, packets.MAX_LAYERS)
-        if window in self._askable and window >= 0 and first < stop:
+        if 0 <= window < self._askable.stop and first < stop:
             self.replies.append((packets.MORE, window, first, stop))
 
 
