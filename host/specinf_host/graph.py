@@ -21,6 +21,9 @@ class Kind(StrEnum):
     SOFTMAX = "SOFTMAX"
 
 
+SLIDING = (Kind.CONVOLUTION, Kind.DEPTHWISE, Kind.MAX_POOL, Kind.AVERAGE_POOL)  # those that have a window
+
+
 class Activation(Enum):
     """The range of real values that an operator lets through."""
 
@@ -83,6 +86,25 @@ class Operator:
         return along(0), along(1)
 
     @property
+    def shapes_agree(self) -> bool:
+        source, output = self.inputs[0], self.output
+        channels = source.shape[-1]
+        if self.kind == Kind.MEAN:
+            return output.size == output.shape[-1] == channels
+        if self.kind not in SLIDING:
+            if self.weights is None:
+                return output.size == source.size
+            outputs, inputs = self.weights.values.shape
+            return outputs == output.shape[-1] and source.size * outputs == output.size * inputs
+        if self.weights:
+            outputs, _, _, inputs = self.weights.values.shape
+            if inputs != channels or (self.kind == Kind.DEPTHWISE and outputs != 1):
+                return False
+            channels = outputs if self.kind == Kind.CONVOLUTION else channels
+        sides = slid_sides(source, self.window, self.stride, self.padded)
+        return min(*self.window, *self.stride) > 0 and output.shape == (*sides, channels)
+
+    @property
     def macs(self) -> int:
         """Multiplications by a weight, counted as is usual: padding included."""
         return 0 if self.weights is None else self.weights.values.size * prod(self.output.shape[:-1])
@@ -97,3 +119,9 @@ class Graph:
     @property
     def macs(self) -> int:
         return sum(operator.macs for operator in self.operators)
+
+
+def slid_sides(source: Tensor, window: tuple[int, int], stride: tuple[int, int], padded: bool) -> list[int]:
+    """The height and width of what sliding a window gives."""
+    spans = (1, 1) if padded else window
+    return [(source.shape[axis] - spans[axis]) // stride[axis] + 1 for axis in (0, 1)]

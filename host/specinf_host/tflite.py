@@ -49,7 +49,7 @@ def read_numbered_graph(path: Path) -> tuple[Graph, dict[Tensor, int]]:
         return reader.graph(), {tensor: number for number, tensor in reader.tensors.items()}
     except _Unsupported as error:
         raise UserError(f"{path} has {error}") from None
-    except (struct.error, LookupError, ValueError, TypeError, AttributeError):
+    except (struct.error, LookupError, ValueError, TypeError, AttributeError, ArithmeticError):
         raise UserError(f"{path} is damaged: copy or convert it again") from None
 
 
@@ -144,7 +144,9 @@ class _Reader:
             raise _Unsupported("SOFTMAX with a beta other than 1")
         if kind in (Kind.CONVOLUTION, Kind.DEPTHWISE, Kind.FULLY_CONNECTED):
             dilation = options.get("dilationHFactor", 1), options.get("dilationWFactor", 1)
-            return _made_plain(replace(operator, weights=self.weights(step, output.shape[-1])), dilation)
+            operator = _made_plain(replace(operator, weights=self.weights(step, output.shape[-1])), dilation)
+        if not operator.shapes_agree:
+            raise ValueError
         return operator
 
     def keeps_only_channels(self, step: Any) -> bool:
@@ -158,6 +160,8 @@ class _Reader:
         quantisation = self.subgraph.tensors[step.inputs[1]].quantization
         if np.any(quantisation.zeroPoint):
             raise _Unsupported("weights with a zero point", CONVERT_AGAIN)
+        if values.dtype != np.int8 or not np.all((quantisation.scale >= 0) & (quantisation.scale < np.inf)):
+            raise ValueError
         has_bias = len(step.inputs) > 2 and step.inputs[2] >= 0
         bias = self.constant(step.inputs[2]) if has_bias else np.zeros(channels, np.int32)
         return Weights(values, np.broadcast_to(quantisation.scale, channels), bias.reshape(channels))

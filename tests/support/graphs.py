@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from specinf_host.codec import fit_codec
 from specinf_host.frontend import Level
-from specinf_host.graph import Activation, Graph, Kind, Operator, Tensor, Weights
+from specinf_host.graph import Activation, Graph, Kind, Operator, Tensor, Weights, slid_sides
 from specinf_host.model import STAGES, Model, Network
 from specinf_host.tflite import write_graph
 
@@ -24,13 +24,6 @@ def random_tensor(rng, shape):
     return Tensor(tuple(shape), float(np.float32(rng.uniform(0.02, 0.1))), int(rng.integers(-128, 128)))
 
 
-def slid_shape(source, window, stride, padded):
-    return [
-        -(-(size if padded else size - span + 1) // step)
-        for size, span, step in zip(source.shape, window, stride, strict=False)
-    ]
-
-
 def random_weights(rng, shape, source, output):
     channels = output.shape[-1]
     values = rng.integers(-127, 128, shape, np.int8)
@@ -41,7 +34,7 @@ def random_weights(rng, shape, source, output):
 
 def convolution(rng, source, channels, window, stride=(1, 1), padded=True, activation=Activation.RELU):
     """A depthwise one if `channels` is None."""
-    shape = (*slid_shape(source, window, stride, padded), channels or source.shape[-1])
+    shape = (*slid_sides(source, window, stride, padded), channels or source.shape[-1])
     output = random_tensor(rng, shape)
     if activation == Activation.RELU:
         output = Tensor(shape, output.scale, -128)
@@ -57,7 +50,7 @@ def fully_connected(rng, source, channels):
 
 
 def pool(kind, source, window, stride, padded=False, activation=Activation.NONE):
-    shape = (*slid_shape(source, window, stride, padded), source.shape[-1])
+    shape = (*slid_sides(source, window, stride, padded), source.shape[-1])
     output = Tensor(shape, source.scale, source.zero_point)
     return Operator(kind, (source,), output, None, activation, stride, window, padded)
 

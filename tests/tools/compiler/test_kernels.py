@@ -10,10 +10,9 @@ from support import graphs
 
 
 def assert_exact(graph, inputs):
-    outputs, cost = CompiledGraph(graph).run(*inputs)
+    outputs = CompiledGraph(graph).run(*inputs)
     for output, expected in zip(outputs, evaluate(graph, *inputs), strict=True):
         np.testing.assert_array_equal(output, expected)
-    return cost
 
 
 @pytest.mark.parametrize("kind", Kind)

@@ -7,7 +7,6 @@ load or store 1 + N, a divide 7, a taken branch 2 more, and the rest 1.
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import unicorn
@@ -65,8 +64,8 @@ def run(kernel: bytes, *arguments: int | bytes | bytearray | np.ndarray) -> Cost
         core.reg_write(register, value)
     core.reg_write(arm_const.UC_ARM_REG_LR, RETURN | 1)
 
-    blocks: list[tuple[int, int]] = []
-    core.hook_add(unicorn.UC_HOOK_BLOCK, lambda _core, start, size, _: blocks.append((start, start + size)))
+    trace = _Trace()
+    core.hook_add(unicorn.UC_HOOK_BLOCK, trace.enter)
     core.emu_start(CODE | 1, RETURN)
 
     if any(core.reg_read(register) != value for register, value in preserved.items()):
@@ -78,21 +77,32 @@ def run(kernel: bytes, *arguments: int | bytes | bytearray | np.ndarray) -> Cost
             raise RuntimeError("the kernel wrote outside its writable buffers")
         if not buffer.readonly:
             buffer[:] = after[: len(buffer)]
-    return _cost(kernel, blocks)
+    return trace.cost(kernel)
 
 
 def _whole_pages(size: int) -> int:
     return -(-size // PAGE) * PAGE
 
 
-def _cost(kernel: bytes, blocks: list[tuple[int, int]]) -> Cost:
-    instructions = 0
-    cycles = 2 + 2 * sum(stop != start for (_, stop), (start, _) in pairwise(blocks))
-    for (start, stop), visits in Counter(blocks).items():
-        block_cycles = list(_cycles(kernel[start - CODE : stop - CODE]))
-        instructions += visits * len(block_cycles)
-        cycles += visits * sum(block_cycles)
-    return Cost(instructions, cycles)
+class _Trace:
+    """Counts the visits to each straight run of code, and the jumps between them."""
+
+    def __init__(self) -> None:
+        self.visits: Counter[tuple[int, int]] = Counter()
+        self.jumps = 0  # the first, into the kernel, stands for the last, out of it
+        self.stop = 0
+
+    def enter(self, _core: unicorn.Uc, start: int, size: int, _: None) -> None:
+        self.visits[start - CODE, size] += 1
+        self.jumps += start != self.stop
+        self.stop = start + size
+
+    def cost(self, kernel: bytes) -> Cost:
+        total = Cost(0, 2 * self.jumps)
+        for (start, size), visits in self.visits.items():
+            cycles = list(_cycles(kernel[start : start + size]))
+            total += Cost(visits * len(cycles), visits * sum(cycles))
+        return total
 
 
 def _cycles(block: bytes) -> Iterator[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from specinf_host.errors import UserError
-from specinf_host.graph import Graph, Kind, Operator
+from specinf_host.graph import SLIDING, Graph, Kind, Operator
 from specinf_host.operators import largest_sum, output_range, rescaling, softmax_odds
 from specinf_tools.compiler import convolution, elementwise, windows
 from specinf_tools.compiler.program import Buffer, Call
@@ -28,9 +28,9 @@ def _calls(operator: Operator, sources: list[Buffer], output: Buffer) -> Iterato
     kind, source = operator.kind, sources[0]
     if kind not in (Kind.ADD, Kind.MAX_POOL, Kind.SOFTMAX):
         _check_range(operator)
-    if kind in _FILLS and any(map(any, operator.padding)):
+    if kind in SLIDING and any(map(any, operator.padding)):
         padded = Buffer(elementwise.padded_size(operator))
-        yield Call(elementwise.pad_kernel(operator, _FILLS[kind](operator.inputs[0])), [source, padded])
+        yield Call(elementwise.pad_kernel(operator, _fill(operator)), [source, padded])
         source = padded
 
     match kind:
@@ -70,10 +70,6 @@ def _check_range(operator: Operator) -> None:
         )
 
 
-# What stands for nothing in the padding of each operator that slides a window.
-_FILLS = {
-    Kind.CONVOLUTION: lambda source: source.zero_point,
-    Kind.DEPTHWISE: lambda source: source.zero_point,
-    Kind.AVERAGE_POOL: lambda _: 0,
-    Kind.MAX_POOL: lambda _: -128,
-}
+def _fill(operator: Operator) -> int:
+    """What stands for nothing in the operator's padding."""
+    return {Kind.AVERAGE_POOL: 0, Kind.MAX_POOL: -128}.get(operator.kind, operator.inputs[0].zero_point)

@@ -1,29 +1,50 @@
-"""Compiles a graph by itself and runs it on the emulated core, with as much memory as it wants."""
+"""Compiles a graph by itself, to run on the emulated core or to import in any MicroPython program."""
 
 import numpy as np
 
 from specinf_host.graph import Graph
 from specinf_tools.compiler import core
 from specinf_tools.compiler.lowering import lower
+from specinf_tools.compiler.packaging import program_files
 from specinf_tools.compiler.program import Buffer, link
+
+MODULE = "int8_graph"
+
+_INTERFACE = """\
+inputs = [memoryview(_MEMORY)[start:stop] for start, stop in {inputs}]
+outputs = [memoryview(_MEMORY)[start:stop] for start, stop in {outputs}]
+
+
+def run():
+    _run({entry}, _MEMORY, 0, 0)
+"""
 
 
 class CompiledGraph:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._inputs = [Buffer(tensor.size) for tensor in graph.inputs]
-        calls, self._outputs = lower(graph, self._inputs)
-        self.program = link([[calls]], inputs=self._inputs, outputs=self._outputs)
+        inputs = [Buffer(tensor.size) for tensor in graph.inputs]
+        calls, outputs = lower(graph, inputs)
+        self.program = link([[calls]], inputs, outputs)
+        self._entry = self.program.entries[0][0]
+        self._inputs, self._outputs = list(map(self._span, inputs)), list(map(self._span, outputs))
 
-    def run(self, *inputs: np.ndarray) -> tuple[list[np.ndarray], core.Cost]:
+    def run(self, *inputs: np.ndarray) -> list[np.ndarray]:
         """Inputs and outputs are batches of one."""
-        program = self.program
-        memory = np.frombuffer(program.new_memory(), np.int8)
-        for buffer, values in zip(self._inputs, inputs, strict=True):
-            memory[program.offsets[buffer] :][: buffer.size] = values.ravel()
-        cost = core.run(program.code, program.entries[0][0], memory)
-        outputs = [
-            memory[program.offsets[buffer] :][: buffer.size].reshape(1, *tensor.shape)
-            for buffer, tensor in zip(self._outputs, self.graph.outputs, strict=True)
-        ]
-        return outputs, cost
+        memory = np.frombuffer(self.program.new_memory(), np.int8)
+        for (start, stop), values in zip(self._inputs, inputs, strict=True):
+            memory[start:stop] = values.ravel()
+        core.run(self.program.code, self._entry, memory)
+        spans = zip(self._outputs, self.graph.outputs, strict=True)
+        return [memory[start:stop].reshape(1, *tensor.shape) for (start, stop), tensor in spans]
+
+    def cost(self) -> core.Cost:
+        """It is the same for every input, but for a few instructions in a softmax."""
+        return core.run(self.program.code, self._entry, self.program.new_memory())
+
+    def files(self) -> dict[str, bytes]:
+        interface = _INTERFACE.format(inputs=self._inputs, outputs=self._outputs, entry=self._entry)
+        return program_files(MODULE, self.program, interface)
+
+    def _span(self, buffer: Buffer) -> tuple[int, int]:
+        return self.program.offsets[buffer], self.program.offsets[buffer] + buffer.size

@@ -38,9 +38,10 @@ class Geometry:
 
     @classmethod
     def of(cls, operator: Operator) -> "Geometry":
+        assert operator.weights
         source, output = operator.inputs[0], operator.output
         channels, taps, taps_across, depth = filters(operator).shape
-        pixel_pitch = source.shape[-1]
+        pixel_pitch = operator.weights.values.shape[-1]
         if operator.kind == Kind.FULLY_CONNECTED or operator.window == operator.stride == (1, 1):
             # Any pixels can share a weight, so stand them all in one column.
             height, width, row_pitch = source.size // pixel_pitch, 1, pixel_pitch
