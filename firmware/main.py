@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def wait_for_tools(board: "BaseBoard") -> None:
-    """Stay open to Ctrl-C for a while, but not at much cost to a capacitor, or a node never gets past dawn."""
+    """Stay open to Ctrl-C for a while, but spend little of a capacitor, or a node never gets past dawn."""
     least_mv = board.millivolts() - MAINTENANCE_DROP_MV
     for _ in range(board.MAINTENANCE_MS // MAINTENANCE_STEP_MS):
         if board.millivolts() < least_mv:

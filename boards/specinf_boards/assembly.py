@@ -1,6 +1,11 @@
 """Puts a node together from the settings that `bundle` wrote. It imports only what those call for."""
 
-import specinf_settings as settings
+import gc
+
+# Imports leave garbage between what stays. Collecting often packs the heap, for the model's one large piece.
+gc.threshold(8192)
+
+import specinf_settings as settings  # noqa: E402
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +30,7 @@ def make_board() -> "BaseBoard":
 
 def make_node(board: "BaseBoard") -> "Loop | SamplingNode":
     node = _sampling_node(board) if settings.SENSOR else _camera_node(board)
+    gc.threshold(-1)
     board.link.in_session = lambda: node.uplink.accepted
     return node
 
@@ -37,15 +43,17 @@ def _sampling_node(board: "BaseBoard") -> "SamplingNode":
 
 
 def _camera_node(board: "BaseBoard") -> "Loop":
-    import specinf_model as model
-
+    # The model comes last, because every collection after it has to scan it.
+    from specinf_node.coder import LayerCoder
     from specinf_node.gate import Gate
 
-    gate = Gate(model, settings.PERIOD_MS, settings.COSTS)
-    if model.STAGES:
+    if settings.STREAMS:
+        from specinf_node.streaming import StreamingNode
+    else:
         from specinf_node.node import Node
+    import specinf_model as model
 
-        return Node(board, model, gate, settings.KEY, None, board.PLAYS_BACK, not board.PLAYS_BACK)
-    from specinf_node.streaming import StreamingNode
-
-    return StreamingNode(board, model, gate, settings.KEY, None, board.PLAYS_BACK)
+    gate = Gate(model, settings.PERIOD_MS, settings.COSTS)
+    if settings.STREAMS:
+        return StreamingNode(board, model, gate, settings.KEY, LayerCoder(model), board.PLAYS_BACK)
+    return Node(board, model, gate, settings.KEY, LayerCoder(model), board.PLAYS_BACK, not board.PLAYS_BACK)

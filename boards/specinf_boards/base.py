@@ -1,4 +1,4 @@
-"""What every board that runs MicroPython shares. A driver is a subclass called Board, in a file of its own."""
+"""What every board shares. A driver is a subclass called Board, in a file of its own."""
 
 import os
 import struct

@@ -18,7 +18,7 @@ def key_for(address: str) -> bytes | None:
 
 
 def ensure_key(name: str) -> bytes:
-    """The node's key, made now if there is none. Flashing again keeps it, so other hosts' copies stay good."""
+    """The node's key, made now if there is none. Flashing again keeps it, so its copies stay good."""
     path = key_path(name)
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """Compiles Python source to the .mpy files that a node imports."""
 
+import functools
 import importlib.resources
 import subprocess
 
@@ -11,6 +12,7 @@ ARCHITECTURE = "armv7m"
 _NOT_MODULES = {"interfaces.py", "main.py"}
 
 
+@functools.lru_cache(maxsize=64)
 def cross_compile(source: str, name: str) -> bytes:
     """`name` is the file that tracebacks on the node will show."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

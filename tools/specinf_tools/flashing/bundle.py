@@ -15,6 +15,7 @@ from specinf_host.power.costs import check_parts, gate_costs
 from specinf_host.power.profile import Profile, shipped_names
 from specinf_tools.compiler.node_module import model_files, model_program
 from specinf_tools.flashing.drivers import Driver
+from specinf_tools.fusion_training import layout
 from specinf_tools.mpy import compile_sources, package_sources
 
 MAIN = "main.py"
@@ -48,6 +49,8 @@ class Setup:
             raise UserError(
                 f"the {board}'s frames are too small for {self.model.name}: train a smaller model"
             )
+        if self.model and _packs_samples(self.model) and not constants.get("PLAYS_BACK"):
+            raise UserError(f"{self.model.name}'s frames hold a sensor's samples: give a model for a camera")
         if self.sensor and {"microphone": "I2S_PINS", "imu": "I2C_PINS"}[self.sensor] not in constants:
             raise UserError(f"the {board} has no bus for that sensor: a pico2-w takes either kind")
         if self.sensor == "microphone" and self.ble_name:
@@ -77,6 +80,7 @@ class Setup:
             "FORMAT": SETTINGS_FORMAT,
             "MODEL": self.model and self.model.name,
             "SHAPE": self.model.shape if self.model else (0, 0, 0),
+            "STREAMS": bool(self.model and not self.model.network),
             "SENSOR": self.sensor,
             "PERIOD_MS": round(1000 * period_s),
             "COSTS": gate_costs(profile, capacitor_f, period_s) if harvests else None,
@@ -166,6 +170,10 @@ def main_source() -> str:
     """A wheel has main.py inside the package, and a checkout beside it."""
     package = Path(specinf_node.__file__).parent
     return next(path for path in (package / MAIN, package.parent / MAIN) if path.is_file()).read_text("utf-8")
+
+
+def _packs_samples(model: Model) -> bool:
+    return (model.folder / layout.FILE).is_file() and bool(layout.Layout.load(model.folder).sample_unit)
 
 
 def _reachable(start: str, sources: dict[str, str], unused: set[str]) -> dict[str, str]:

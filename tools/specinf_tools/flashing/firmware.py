@@ -18,8 +18,9 @@ def has(module):
     except ImportError:
         return False
 def has_dsp():
-    # A Cortex-M3 takes the same .mpy files. An M4 or M7 always has DSP, and a later core says so in ID_ISAR3.
-    return machine.mem32[0xE000ED00] >> 4 & 0xFFF in (0xC24, 0xC27) or machine.mem32[0xE000ED6C] >> 4 & 15 == 3
+    # A Cortex-M3 takes the same .mpy files. An M4 or M7 always has DSP; later cores say in ID_ISAR3.
+    part = machine.mem32[0xE000ED00] >> 4 & 0xFFF
+    return part in (0xC24, 0xC27) or machine.mem32[0xE000ED6C] >> 4 & 15 == 3
 def blocks(path):
     if not os.stat(path)[0] & 0x4000:
         return -(-os.stat(path)[6] // disk[0])
@@ -27,6 +28,7 @@ def blocks(path):
 gc.collect()
 mpy = getattr(sys.implementation, '_mpy', 0)
 disk = os.statvfs(os.getcwd())
+earlier_blocks = sum(blocks(name) for name in os.listdir() if name.startswith('specinf_'))
 survey = dict(
     heap_bytes=gc.mem_free(),
     machine=getattr(sys.implementation, '_machine', sys.platform),
@@ -36,7 +38,7 @@ survey = dict(
     modules=[name for name in ('bluetooth', 'cryptolib', 'csi', 'select') if has(name)],
     folder=os.getcwd(),
     block_bytes=disk[0],
-    disk_bytes=disk[0] * (disk[3] + sum(blocks(name) for name in os.listdir() if name.startswith('specinf_'))),
+    disk_bytes=disk[0] * (disk[3] + earlier_blocks),
     names=os.listdir(),
 )
 """

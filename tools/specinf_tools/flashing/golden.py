@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def run_golden(
     model: "NodeModel", pixels: bytearray, ticks_us: "Callable[[], int]"
 ) -> "list[list[tuple[bytes, int]]]":
-    """For each level, a digest of the output and the microseconds taken: of the transform, then each stage."""
+    """By level, for the transform and then each stage: its output's digest, and its microseconds."""
     noise = 1
     for at in range(len(pixels)):
         noise = noise * 75 % 65537

@@ -1,4 +1,7 @@
-"""Puts a bundle on a board. main.py goes first and comes back last, so a board cut off halfway starts at its REPL."""
+"""Puts a bundle on a board.
+
+main.py goes first and comes back last, so a board that is cut off halfway starts at its REPL.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -47,8 +50,8 @@ def check_room(firmware: Firmware, files: dict[str, bytes]) -> None:
     needed = disk_bytes(files, firmware.block_bytes)
     if needed > firmware.disk_bytes:
         raise UserError(
-            f"the bundle takes {needed // 1024} KB and {firmware.folder} has {firmware.disk_bytes // 1024} KB: "
-            "the board needs an SD card, or fewer files of your own"
+            f"the bundle takes {needed // 1024} KB and {firmware.folder} has "
+            f"{firmware.disk_bytes // 1024} KB: the board needs an SD card, or fewer files of your own"
         )
 
 

@@ -15,7 +15,7 @@ from serial.tools import list_ports
 from specinf_host.errors import UserError
 from specinf_host.links.serial import BAUD, explain, open_port
 
-# OpenMV, Arduino, Raspberry Pi and MicroPython's own, and pid.codes, under which OpenMV's older firmware runs.
+# OpenMV, Arduino, Raspberry Pi, MicroPython, and pid.codes, which OpenMV's older firmware uses.
 USB_VENDORS = (0x37C5, 0x2341, 0x2E8A, 0xF055, 0x1209)
 ATTEMPT_S = 0.5
 KNOCKS = 25  # in an attempt: a node that sleeps is awake only briefly

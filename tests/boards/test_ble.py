@@ -1,0 +1,158 @@
+"""A Nicla's bundle on real MicroPython, against the host's link and the real BleakClient."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager, suppress
+
+import bleak
+import pytest
+
+from specinf_boards import gatt
+from specinf_host import links
+from specinf_host.codec import Codec
+from specinf_host.errors import UserError
+from specinf_host.keys import key_for
+from specinf_host.messages import Booted, Layer, Result, Samples
+from support.air import Air
+from support.boards import logged, start_board
+from support.listening import PATIENCE_S, BareHost
+
+PORCH = "ble://porch"
+
+
+async def until(condition):
+    async with asyncio.timeout(PATIENCE_S):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+@asynccontextmanager
+async def serving(host, address=PORCH):
+    link = asyncio.create_task(links.serve(address, host))
+    try:
+        yield host
+    finally:
+        link.cancel()
+        with suppress(asyncio.CancelledError):
+            await link
+
+
+def start_porch(model, board="nicla-vision", name="porch", **choices):
+    node = start_board(board, model, main=False, ble_name=name, **choices)
+    node.run("from specinf_boards.assembly import make_board, make_node; node = make_node(make_board())")
+    node.write(b"node.run()\x04")
+    return node
+
+
+@pytest.mark.parametrize("mtu", [23, 185, 247])
+def test_layers_arrive_whole_at_any_mtu(small_model, monkeypatch, mtu):
+    air = Air(monkeypatch, mtu)
+    codec = Codec.load(small_model)
+    count = codec.layer_count(small_model.network.default_level)
+
+    async def listen(node):
+        async with air.joining(node), serving(BareHost(small_model, key_for(PORCH), count)) as host:
+            await until(lambda: len(host.of(Layer)) >= count)
+        return host
+
+    with start_porch(small_model) as node:
+        host = asyncio.run(listen(node))
+    decoder = codec.decoder(host.of(Result)[0].level)
+    for layer in host.of(Layer)[:count]:
+        decoder.add(layer.payload)
+    assert decoder.frames()[0, 8, 8].argmax() == 0 and decoder.frames()[0, 8, 24].argmax() == 1
+    assert host.connection.counts.corrupt == 0
+    longest = max(map(len, air.notified))
+    assert longest == 20 if mtu == 23 else 20 < longest <= mtu - 3
+
+
+def test_the_wrong_key_or_none_learns_nothing_and_changes_nothing(small_model, monkeypatch):
+    air = Air(monkeypatch)
+
+    async def listen(node):
+        async with air.joining(node):
+            for key in (None, bytes(16)):
+                async with serving(BareHost(small_model, key, 1)) as stranger:
+                    await until(lambda: any(item.kind == "refused" for item in stranger.items))
+                assert not stranger.of(Booted | Result | Layer)
+            overheard = list(air.notified)
+            async with serving(BareHost(small_model, key_for(PORCH))) as host:
+                await until(lambda: host.of(Result))
+        return overheard, host
+
+    with start_porch(small_model) as node:
+        overheard, host = asyncio.run(listen(node))
+    assert len(set(overheard)) == 1, "a stranger hears one hello, over and over"
+    assert host.of(Result)[0].window == 0 and host.connection.counts.lost == 0
+
+
+def test_a_stranger_cannot_keep_the_connection(small_model, monkeypatch):
+    air = Air(monkeypatch)
+
+    async def squat(node):
+        async with air.joining(node):
+            device = await bleak.BleakScanner.find_device_by_name("porch", PATIENCE_S)
+            async with bleak.BleakClient(device) as client:
+                await client.start_notify(gatt.TO_HOST, lambda *_: None)
+                await until(lambda: not client.is_connected)
+
+    with start_board("nicla-vision", small_model, main=False, ble_name="porch") as node:
+        node.run("import time, utime; time.ticks_ms = lambda clock=time.ticks_ms: 10 * clock()")
+        node.write(b"from specinf_boards.assembly import *; make_node(make_board()).run()\x04")
+        asyncio.run(squat(node))
+    assert air.notified == [], "nothing is sent before the central writes"
+
+
+def test_the_host_finds_a_node_again_after_each_deep_sleep(small_model, monkeypatch):
+    air = Air(monkeypatch)
+
+    async def listen(node):
+        async with air.joining(node), serving(BareHost(small_model, key_for(PORCH))) as host:
+            await until(lambda: len(host.of(Booted)) >= 2 and len(host.of(Result)) >= 2)
+        return host
+
+    choices = {"ble_name": "porch", "capacitor_f": 10, "volts": 4.5, "skip_sleep": True}
+    with start_board("openmv-rt1062", small_model, **choices) as node:
+        host = asyncio.run(listen(node))
+        assert logged(node, "deepsleep")
+    assert host.openings >= 2
+    assert host.of(Result)[0].volts == pytest.approx(4.5, abs=0.02)
+
+
+def test_one_scan_finds_a_camera_and_a_fast_stream_node(small_model, monkeypatch):
+    air = Air(monkeypatch)
+
+    async def listen(*nodes):
+        async with (
+            air.joining(*nodes),
+            serving(BareHost(), "ble://absent"),
+            serving(BareHost(small_model, key_for(PORCH))) as camera,
+            serving(BareHost(None, key_for("ble://wrist")), "ble://wrist") as wrist,
+        ):
+            await until(lambda: camera.of(Result) and wrist.of(Samples))
+        assert air.scanners == 0
+
+    with start_porch(small_model) as porch, start_porch(None, "pico2-w", "wrist", sensor="imu") as wrist:
+        asyncio.run(listen(porch, wrist))
+
+
+def test_on_harvested_power_the_radio_waits_for_a_host_once_and_then_goes_off(small_model):
+    with start_board("nicla-vision", small_model, main=False, ble_name="porch") as node:
+        node.run("from specinf_boards.ble import BleLink; link = BleLink('porch', 300); import time")
+        assert not (node.folder / "commands").exists()
+        started = time.monotonic()
+        assert node.evaluate("link.write(bytearray(9), 2, 7)") == 5
+        assert time.monotonic() - started >= 0.29
+        node.run("time.sleep_ms = None; link.write(bytearray(9), 2, 7); link.rest(False)")
+        assert (node.folder / "commands").read_text().splitlines()[-1] == '["active", false]'
+
+
+def test_a_host_with_no_adapter_is_told_so(monkeypatch):
+    async def fail(_):
+        raise bleak.exc.BleakError("No Bluetooth adapters found.")
+
+    Air(monkeypatch)
+    monkeypatch.setattr(bleak.BleakScanner, "start", fail)
+    monkeypatch.setattr(bleak.BleakScanner, "stop", fail)
+    with pytest.raises(UserError, match=r"No Bluetooth adapters found.*switch Bluetooth on"):
+        asyncio.run(links.serve(PORCH, BareHost()))

@@ -1,0 +1,36 @@
+"""What an emulated node's camera sees."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from specinf_host.errors import UserError
+from specinf_host.images import read_images
+from specinf_host.model import SHIPPED, Model
+from specinf_tools.fusion_training.layout import SAMPLES_A_FRAME, Layout
+from specinf_tools.fusion_training.reading import read_streams
+
+
+def read_frames(path: Path | None, model: Model) -> np.ndarray:
+    """uint8 frames of the model's shape: images, or the slow one of two streams."""
+    if path and _holds_two_streams(path):
+        return _slow_frames(path, Layout.load(model.folder))
+    if not (path or model.network):
+        raise UserError(f"{model.name} takes a stream of frames: give --images a video, or two streams' .npz")
+    return read_images([path or SHIPPED / "demo" / "photographs"], model.shape).pixels
+
+
+def _holds_two_streams(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and zipfile.Path(path, "slow.npy").exists()
+
+
+def _slow_frames(path: Path, layout: Layout) -> np.ndarray:
+    streams = read_streams(path)
+    layout.check(streams)
+    values = streams.slow.values
+    if not layout.sample_unit:
+        return values
+    length = layout.frames * SAMPLES_A_FRAME
+    windows = values[: len(values) // length * length].reshape(-1, length, values.shape[1])
+    return layout.packed(windows).reshape(-1, *layout.shape)
