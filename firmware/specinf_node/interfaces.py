@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 
 class Link(Protocol):
@@ -70,6 +70,25 @@ class Aes(Protocol):
     def encrypt(self, source: bytearray, target: bytearray, /) -> None: ...
 
 
+class CoderKernel(Protocol):
+    """A model's layer coder: a generated module on a board, NumPy on a desktop."""
+
+    CAPACITY: int  # the most bytes that a layer may take
+    LAYERS: Sequence[int]  # [level]
+
+    def code(
+        self,
+        level: int,
+        layer: int,
+        ring: "Sequence[array[int]]",
+        first: int,
+        out: bytearray,
+        start: int,
+        limit: int,
+    ) -> int:
+        """Write layer 0, or the one after the last, into `out[start:limit]`. Return its stop, or -1."""
+
+
 class NodeModel(Protocol):
     """A model as the node holds it: a generated module on a board, NumPy kernels on a desktop."""
 
@@ -87,7 +106,7 @@ class NodeModel(Protocol):
     ACCURACY: Sequence[Sequence[int]]  # [level][stage], out of network.CERTAIN
     DEFAULT_LEVEL: int
     DEFAULT_PRICE: int  # doubt, out of network.CERTAIN, for each million instructions
-    CODER: Any  # the layer coder's tables
+    CODER: CoderKernel
 
     logits: bytearray  # of the last stage run: int8, in eighths of a nat, already calibrated
 

@@ -3,17 +3,17 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import Any
 
 import numpy as np
 
 from specinf_host import frontend
-from specinf_host.codec import Codec
+from specinf_host.codec import Codec, DesktopCoder
 from specinf_host.errors import UserError
 from specinf_host.graph import Graph
 from specinf_host.model import STAGES, Model, Network
 from specinf_host.operators import evaluate
 from specinf_host.tflite import read_graph
+from specinf_node.interfaces import CoderKernel
 from specinf_node.network import CERTAIN
 
 BATCH_PIXELS = 32 * 1024  # few enough that a layer's operands stay in the cache
@@ -36,7 +36,6 @@ class NodeConstants:
         self.ACCURACY = _table(network.accuracy if network else [], CERTAIN)
         self.DEFAULT_LEVEL = network.default_level if network else len(model.levels) - 1
         self.DEFAULT_PRICE = round(network.default_price * CERTAIN) if network else 0
-        self.CODER: Any = Codec.load(model).tables
 
 
 class DesktopModel(NodeConstants):
@@ -44,6 +43,7 @@ class DesktopModel(NodeConstants):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
+        self.CODER: CoderKernel = DesktopCoder(Codec.load(model))
         self.logits = bytearray(self.CLASSES)
         self._model = model
         self._stages = [read_stages(model, level) for level in range(len(model.levels)) if model.network]

@@ -119,6 +119,15 @@ def to_grid(coefficients: Any, level: Level, xp: Any = np) -> Any:
     return xp.clip(_from_blocks(blocks, xp), -128, 127)
 
 
+def to_spectrum(images: np.ndarray) -> np.ndarray:
+    """The exact float32 DCT of uint8 images, which `to_image` undoes."""
+    planes = images - np.float32(128)
+    if planes.shape[-1] == 3:
+        planes = planes @ RGB_TO_YCBCR.T.astype(np.float32)
+    basis = cosines(BLOCK).astype(np.float32)
+    return basis @ _to_blocks(planes, np) @ basis.T
+
+
 def to_image(spectrum: Any, xp: Any = np) -> Any:
     """RGB or grey values (..., H, W, C) from 0 to 255, for float32 coefficients times their step."""
     basis = cosines(BLOCK).astype(np.float32)

@@ -2,6 +2,7 @@
 
 from specinf_host.codec.codec import Codec
 from specinf_host.codec.decoder import CorruptLayer, Decoder
+from specinf_host.codec.encoder import DesktopCoder
 from specinf_host.codec.fitting import fit_codec, fit_to_coefficients
 
-__all__ = ["Codec", "CorruptLayer", "Decoder", "fit_codec", "fit_to_coefficients"]
+__all__ = ["Codec", "CorruptLayer", "Decoder", "DesktopCoder", "fit_codec", "fit_to_coefficients"]

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from specinf_host.codec.codec import Codec, Plan, batches
-from specinf_host.codec.odds import count_symbols, fit_odds
+from specinf_host.codec.codec import Codec, batches
+from specinf_host.codec.odds import Symbols, fit_odds
+from specinf_host.codec.plan import Plan
+from specinf_host.codec.restoration import Restorer
 from specinf_host.codec.schedule import choose_schedule
-from specinf_host.codec.subbands import Layout
-from specinf_host.frontend import BLOCK, RGB_TO_YCBCR, Level, transform
+from specinf_host.codec.subbands import Layout, cut
+from specinf_host.frontend import BLOCK, RGB_TO_YCBCR, Level, to_spectrum, transform
 
 SAMPLE_VALUES = 6_000_000  # more pixels than these teach nothing new
+RESTORER_VALUES = 600_000
 WINDOW_PSNR = 40.3  # where the layers of a window of several frames stop
 FIRST_BYTES = 24
 GROWTH = 1.5
@@ -36,7 +39,15 @@ def fit_codec(
         np.concatenate([transform(batch, level).astype(np.int16) for batch in batches(sample)])
         for level in levels
     ]
-    return fit_to_coefficients(coefficients, levels, importance, first_bytes, growth)
+    codec = fit_to_coefficients(coefficients, levels, importance, first_bytes, growth)
+    if codec.layout.frames > 1:
+        return codec
+    frames = sample[:: sample.size // RESTORER_VALUES + 1, 0]
+    plans = [
+        replace(plan, restorers=_fit_restorers(codec, level, frames))
+        for level, plan in enumerate(codec.plans)
+    ]
+    return replace(codec, plans=plans)
 
 
 def fit_to_coefficients(
@@ -50,7 +61,8 @@ def fit_to_coefficients(
     _, frames, channels, rows, columns, _, _ = coefficients[0].shape
     mean = np.rint(coefficients[0].mean((0, 1)).ravel() * np.sqrt(frames)) if frames > 1 else np.zeros(0)
     layout = Layout(frames, channels, rows, columns, mean.astype(np.int16))
-    schedules, counts = [], []
+    schedules = []
+    counts: list[np.ndarray] = []
     for level, sample in zip(levels, coefficients, strict=True):
         values = layout.split(sample)
         kept = level.kept(channels)[:, 0, 0]
@@ -61,11 +73,13 @@ def fit_to_coefficients(
         schedules.append(
             choose_schedule(values, layout, weights / weights.max(), final_error, first_bytes, growth)
         )
-        counts.append(count_symbols(values, layout, schedules[-1]))
+        counts.append(
+            sum(Symbols.of(batch, layout, schedules[-1].passes).counts() for batch in batches(values))
+        )
     odds, priors = fit_odds(np.concatenate(counts))
-    by_level = np.split(priors.astype(np.uint8), np.cumsum([len(passes) for passes in counts])[:-1])
+    by_level = np.split(priors, np.cumsum([len(passes) for passes in counts])[:-1])
     plans = [
-        Plan(level, schedule, priors.tobytes(), [0.0] * len(schedule.planes))
+        Plan(level, schedule, priors)
         for level, schedule, priors in zip(levels, schedules, by_level, strict=True)
     ]
     draft = Codec(layout, plans, odds, 0)
@@ -82,3 +96,11 @@ def _final_error(level: Level, channels: int) -> float:
     gain = np.square(np.linalg.inv(RGB_TO_YCBCR)).sum() / 3 if channels == 3 else 1
     rounding = 1 / 12
     return max((255**2 / 10 ** (WINDOW_PSNR / 10) - rounding) / gain / level.step**2 - 2 * rounding, 1e-9)
+
+
+def _fit_restorers(codec: Codec, level: int, frames: np.ndarray) -> list[Restorer]:
+    values, exact = codec.values(frames, level), to_spectrum(frames)
+    return [
+        Restorer.fit(codec.spectra(cut(values, codec.planes(level, layers)), level, layers)[:, 0], exact)
+        for layers in range(1, codec.layer_count(level) + 1)
+    ]

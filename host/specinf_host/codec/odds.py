@@ -1,66 +1,66 @@
 """The range coder's odds: the symbols that windows give rise to, and the tables that code them best."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from specinf_host.codec.schedule import Pass, Schedule
-from specinf_host.codec.subbands import Layout, cut
-from specinf_node import coder
+from specinf_host.codec.schedule import Passes
+from specinf_host.codec.subbands import AREA, Layout, cut
 
-CONTEXTS = 72
-CERTAIN = 1 << coder.ODDS_BITS
+# A context holds four cumulative distributions, end to end. Three are of the next bit of a magnitude that
+# is so far 0, 1 or more. The last is of a magnitude's length in bits, on a first visit.
+ODDS_BITS = 13
+BIT_ODDS = 3  # entries in each of the three
+LENGTH_ODDS = 3 * BIT_ODDS  # where the last starts
+CONTEXT_SIZE = LENGTH_ODDS + 17
 DISTRIBUTIONS = [
-    *(
-        slice(start, start + coder.BIT_ODDS_SIZE)
-        for start in range(0, coder.LENGTH_ODDS, coder.BIT_ODDS_SIZE)
-    ),
-    slice(coder.LENGTH_ODDS, coder.CONTEXT_SIZE),
+    *(slice(at, at + BIT_ODDS) for at in range(0, LENGTH_ODDS, BIT_ODDS)),
+    slice(LENGTH_ODDS, None),
 ]
-# A value's context is its pass's prior plus this function of its block's activity.
-CURVE = np.rint(5 * np.log1p(np.arange(coder.BUSIEST + 1) / 3)).astype(np.uint8)
-RISES = int(CURVE[-1]) + 1
+
+# A value's context is its pass's prior plus a rise with its activity: the count of nonzero values found so
+# far in its block, and a few more if the block before it is nonzero in this pass.
+CONTEXTS = 64
+NEIGHBOUR_ACTIVITY = 3
+RISE = np.rint(6 * np.log1p(np.arange(AREA + 2 + NEIGHBOUR_ACTIVITY) / 1.5)).astype(np.int16)
+RISES = int(RISE[-1]) + 1
 FITTING_ROUNDS = 4
 
 
-def symbols(
-    values: np.ndarray, layout: Layout, schedule: Schedule
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each pass, (windows, blocks) of: the rise in context, the symbol, and the bits at even odds."""
-    activity = np.zeros((coder.ACTIVITY_LINES, len(values), layout.blocks), np.int32)
-    for step in (step for layer in schedule.layers for step in layer):
-        row, column = coder.ROW_LINES + step.row, coder.COLUMN_LINES + step.column
-        rise = CURVE[np.minimum(activity[row] + activity[column] + activity[coder.TOTAL_LINE], coder.BUSIEST)]
-        symbol, length = _symbols_of_pass(cut(values[:, step.subband], step.plane), layout, step)
-        yield rise, symbol, length
-        found = length > 0
-        activity[row] += coder.LINE_WEIGHT * found
-        activity[column] += coder.LINE_WEIGHT * found
-        activity[coder.TOTAL_LINE] += found
+class Symbols(NamedTuple):
+    """What the range coder is given for each value, as (windows, passes, blocks)."""
 
+    rise: np.ndarray
+    symbol: np.ndarray  # its place in the context
+    length: np.ndarray  # of a magnitude newly found nonzero, else 0; that many bits follow at even odds
+    known: np.ndarray  # the value itself, cut at the pass's plane
 
-def _symbols_of_pass(known: np.ndarray, layout: Layout, step: Pass) -> tuple[np.ndarray, np.ndarray]:
-    if step.first_visit:
-        length = np.frexp(layout.differences(known) if step.predicted else known)[1]
-        return coder.LENGTH_ODDS + length, length
-    magnitude = np.abs(known)
-    return np.minimum(magnitude >> 1, 2) * coder.BIT_ODDS_SIZE + (magnitude & 1), magnitude == 1
+    @classmethod
+    def of(cls, values: np.ndarray, layout: Layout, passes: Passes) -> "Symbols":
+        known = cut(values[:, passes.subband], passes.plane[:, None].astype(np.int16))
+        known[:, passes.predicted] = layout.differences(known[:, passes.predicted])
+        magnitude = np.abs(known)
+        first_visit = passes.first_visit[:, None]
+        length = np.where(first_visit, np.frexp(magnitude)[1], magnitude == 1)
+        next_bit = np.minimum(magnitude >> 1, 2) * BIT_ODDS + (magnitude & 1)
+        activity = np.zeros_like(known)
+        for spectrum in range(layout.subbands // AREA):
+            visits = passes.subband // AREA == spectrum
+            found = length[:, visits] > 0
+            activity[:, visits] = found.cumsum(1) - found
+        activity[..., 1:] += NEIGHBOUR_ACTIVITY * (magnitude[..., :-1] > 0)
+        return cls(RISE[activity], np.where(first_visit, LENGTH_ODDS + length, next_bit), length, known)
 
-
-def count_symbols(values: np.ndarray, layout: Layout, schedule: Schedule) -> np.ndarray:
-    """Counts [pass, rise, symbol]."""
-    counts = [
-        np.bincount(
-            (rise.astype(int) * coder.CONTEXT_SIZE + symbol).ravel(), None, RISES * coder.CONTEXT_SIZE
-        )
-        for rise, symbol, _ in symbols(values, layout, schedule)
-    ]
-    return np.array(counts, np.float32).reshape(-1, RISES, coder.CONTEXT_SIZE)
+    def counts(self) -> np.ndarray:
+        """How often each occurs, [pass, rise, symbol]."""
+        shape = self.rise.shape[1], RISES, CONTEXT_SIZE
+        cells = np.ravel_multi_index((np.arange(shape[0])[:, None], self.rise, self.symbol), shape)
+        return np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape).astype(np.float32)
 
 
 def bits_of(odds: np.ndarray) -> np.ndarray:
     """What each symbol costs, [context, symbol]."""
-    return coder.ODDS_BITS - np.log2(np.maximum(np.diff(odds, append=0), 1))
+    return ODDS_BITS - np.log2(np.maximum(np.diff(odds, append=0), 1))
 
 
 def fit_odds(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -78,13 +78,13 @@ def fit_odds(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _guess() -> np.ndarray:
     """Shares [context, symbol] for heavy-tailed magnitudes whose scale grows with the context."""
-    scale = np.exp((np.arange(CONTEXTS)[:, None] - 38) / 8)
-    edges = np.exp2(np.arange(coder.CONTEXT_SIZE - coder.LENGTH_ODDS - 2))
+    scale = np.exp((np.arange(CONTEXTS)[:, None] - 32) / 6)
+    edges = np.exp2(np.arange(CONTEXT_SIZE - LENGTH_ODDS - 2))
     below = 1 - (1 + edges / scale / 4) ** -4
-    shares = np.full((CONTEXTS, coder.CONTEXT_SIZE), 0.5)
+    shares = np.full((CONTEXTS, CONTEXT_SIZE), 0.5)
     shares[:, 0] = below[:, 0] / below[:, 1]
     shares[:, 1] = 1 - shares[:, 0]
-    shares[:, coder.LENGTH_ODDS : -1] = np.diff(below, prepend=0, append=1)
+    shares[:, LENGTH_ODDS:-1] = np.diff(below, prepend=0, append=1)
     return shares
 
 
@@ -95,6 +95,6 @@ def _cumulative(weights: np.ndarray) -> np.ndarray:
         running = np.cumsum(weights[:, distribution][:, :-1], axis=1)
         count = running.shape[1]
         odds[:, distribution][:, 1:] = (
-            np.rint(running / running[:, -1:] * (CERTAIN - count)) + np.arange(count) + 1
+            np.rint(running / running[:, -1:] * (2**ODDS_BITS - count)) + np.arange(count) + 1
         )
     return odds

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,46 +13,54 @@ from specinf_host.frontend import BLOCK
 UNSENT = 15  # a plane above every magnitude
 MOST_LAYERS = 16
 CENTROID = 0.42  # where magnitudes lie on average in the interval that is left to them
-VISIT_BITS = 0.06  # what coding one value costs the node, as the bits that it could have sent for that
+VISIT_BITS = 0.03  # what coding one value costs the node, as the bits that it could have sent for that
 
 
-class Pass(NamedTuple):
-    subband: int
-    plane: int
-    first_visit: bool
-    predicted: bool
+class Passes(NamedTuple):
+    """All of a level's passes in order, as columns. A pass codes one subband of every block.
 
-    @property
-    def row(self) -> int:
-        return self.subband // BLOCK % BLOCK
+    The first visit to a subband codes its magnitudes down to some plane, and each later one a plane more.
+    """
 
-    @property
-    def column(self) -> int:
-        return self.subband % BLOCK
+    subband: np.ndarray
+    plane: np.ndarray
+    first_visit: np.ndarray
+    predicted: np.ndarray  # a first visit that codes each block's difference from its neighbours
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
     planes: np.ndarray  # [layer, subband]: the lowest bit plane that has been sent
-    predicted: frozenset[int]  # subbands whose blocks are like their neighbours
+    predicted: list[int]  # subbands whose blocks are like their neighbours
 
     @cached_property
-    def layers(self) -> list[list[Pass]]:
-        """Each layer's passes: coarse planes and low frequencies first, as they tell most of the rest."""
-        before = np.vstack([np.full_like(self.planes[0], UNSENT), self.planes[:-1]])
-        layers = []
-        for olds, news in zip(before.tolist(), self.planes.tolist(), strict=True):
-            passes = []
-            for subband, (old, new) in enumerate(zip(olds, news, strict=True)):
-                if old == UNSENT != new:
-                    passes.append(Pass(subband, new, True, subband in self.predicted))
-                else:
-                    passes += [Pass(subband, plane, False, False) for plane in range(new, old)]
-            layers.append(sorted(passes, key=lambda it: (-it.plane, it.row + it.column, it.subband)))
-        return layers
+    def passes(self) -> Passes:
+        """Within a layer, coarse planes and low frequencies go first, as they tell most about the rest."""
+        layer, subband, plane = self._visits
+        first_visit = self._before[layer, subband] == UNSENT
+        return Passes(subband, plane, first_visit, first_visit & np.isin(subband, self.predicted))
+
+    @cached_property
+    def layers(self) -> list[slice]:
+        """Each layer's share of `passes`."""
+        bounds = np.searchsorted(self._visits[0], np.arange(len(self.planes) + 1))
+        return [slice(*pair) for pair in pairwise(bounds.tolist())]
+
+    @property
+    def _before(self) -> np.ndarray:
+        return np.vstack([np.full_like(self.planes[0], UNSENT), self.planes[:-1]])
+
+    @cached_property
+    def _visits(self) -> np.ndarray:
+        """Rows of layers, subbands and planes."""
+        old, new, plane = self._before[..., None], self.planes[..., None], np.arange(UNSENT)
+        visits = np.array(np.where(old == UNSENT, plane == new, (new <= plane) & (plane < old)).nonzero())
+        layer, subband, plane = visits
+        frequency = subband // BLOCK % BLOCK + subband % BLOCK
+        return visits[:, np.lexsort((subband, frequency, -plane, layer))]
 
 
-def restore(known: np.ndarray, planes: np.ndarray | int) -> np.ndarray:
+def centroids(known: np.ndarray, planes: np.ndarray | int) -> np.ndarray:
     """The likeliest float32 values, given what `cut` left of them."""
     width = np.exp2(planes, dtype=np.float32)
     return known * width + np.sign(known) * (CENTROID * (width - 1))
@@ -84,8 +93,8 @@ def choose_schedule(
 
     prices = np.geomspace(1e7, 1e-3, 800)
     if final_error:
-        choices = (best(np.ones(1), price) for price in prices)
-        enough = (planes for planes in choices if errors[planes, subbands].mean() <= final_error)
+        evenly = (best(np.ones(1), price) for price in prices)
+        enough = (planes for planes in evenly if errors[planes, subbands].mean() <= final_error)
         last = next(enough, np.zeros_like(subbands))
     else:
         last = np.where(importance > 0, 0, UNSENT)
@@ -97,7 +106,7 @@ def choose_schedule(
     wanted = np.geomspace(first_bytes, max(total, first_bytes), count + 1)[:-1]
     picks = np.unique(np.abs(sizes - wanted[:, None]).argmin(1))
     early = [choices[pick] for pick in picks if 0 < sizes[pick] < total]
-    return Schedule(np.array([*early, last], np.int16), frozenset(predicted.tolist()))
+    return Schedule(np.array([*early, last], np.int16), predicted.tolist())
 
 
 def _errors_and_bits(
@@ -111,7 +120,7 @@ def _errors_and_bits(
         live = np.flatnonzero(np.abs(values).max((0, 2)) >> plane)
         exact = values[:, live]
         known = cut(exact, plane)
-        errors[plane, live] = np.square(restore(known, plane) - exact).mean((0, 2))
+        errors[plane, live] = np.square(centroids(known, plane) - exact).mean((0, 2))
         differenced = np.isin(live, predicted)
         known[:, differenced] = layout.differences(known[:, differenced])
         lengths = np.frexp(known)[1]

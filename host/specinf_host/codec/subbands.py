@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from specinf_host.frontend import BLOCK
-from specinf_node.coder import TIME_BITS
 
 AREA = BLOCK * BLOCK
+TIME_BITS = 12  # of the transform across frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +59,15 @@ class Layout:
         return coefficients.reshape(len(values), self.frames, *self.frame_shape)
 
     @cached_property
-    def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+    def neighbours(self) -> np.ndarray:
         """The two blocks that predict each block but the first: left and above, or one of them twice."""
         block = np.arange(1, self.blocks)
         left = np.where(block % self.columns, block - 1, block - self.columns)
-        return left, np.where(block >= self.columns, block - self.columns, left)
+        return np.stack([left, np.where(block >= self.columns, block - self.columns, left)], axis=1)
 
     def differences(self, values: np.ndarray) -> np.ndarray:
         """What a predicted pass codes in place of `values` (..., blocks)."""
-        left, above = self.neighbours
+        left, above = self.neighbours.T
         differences = values.copy()
         differences[..., 1:] -= values[..., left] + values[..., above] >> 1
         return differences

@@ -16,7 +16,7 @@ DISASSEMBLER.syntax = capstone.CS_OPT_SYNTAX_NOREGNAME
 
 THREE_REGISTERS = """and_ bic orr eor rsb adds subs ands orrs add sub mul smulbb smulbt smultb smultt smuad
     smuadx smulwb smulwt smusd smusdx smmul smmulr sdiv sadd16 ssub16 sasx ssax ssub8 sel sxtab16 uxtab16
-    pkhbt"""
+    pkhbt lsl lsrs"""
 FOUR_REGISTERS = "mla mls smlabb smlabt smlatb smlatt smlad smladx smlawb smlawt smlsd smlsdx smmla smmlar"
 ADDRESSES = {
     R1[4]: "[r1, #4]",
@@ -57,6 +57,7 @@ CASES = [
     ("pkhtb", (R9, R1, R2 >> 9), "pkhtb r9, r1, r2, asr #9"),
     ("ubfx", (R9, R1, 5, 6), "ubfx r9, r1, #5, #6"),
     ("bfi", (R9, R1, 5, 6), "bfi r9, r1, #5, #6"),
+    ("clz", (R9, R1), "clz r9, r1"),
     ("blx", (R9,), "blx r9"),
     ("bx", (LR,), "bx lr"),
 ]

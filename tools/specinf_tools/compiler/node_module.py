@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from specinf_host.codec import Codec
 from specinf_host.desktop_model import NodeConstants, read_stages
 from specinf_host.frontend import camera_bytes
 from specinf_host.model import Model
 from specinf_tools.compiler import core
+from specinf_tools.compiler.coder import coder_files
 from specinf_tools.compiler.elementwise import copy_kernel
 from specinf_tools.compiler.frontend import grid_kernel, transform_kernel
 from specinf_tools.compiler.lowering import lower
@@ -17,6 +19,8 @@ from specinf_tools.compiler.program import Buffer, Call, Given, Program, Routine
 MODULE = "specinf_model"
 
 _INTERFACE = """\
+import specinf_coder as CODER
+
 {constants}
 logits = bytearray(CLASSES)
 _ENTRIES = {entries}
@@ -38,7 +42,7 @@ def model_files(model: Model) -> dict[str, bytes]:
         constants="\n".join(f"{name} = {value!r}" for name, value in vars(NodeConstants(model)).items()),
         entries=tuple(map(tuple, program.entries)),
     )
-    return program_files(MODULE, program, interface)
+    return program_files(MODULE, program, interface) | coder_files(Codec.load(model))
 
 
 def model_program(model: Model) -> Program:

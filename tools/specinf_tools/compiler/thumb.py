@@ -140,6 +140,7 @@ class Thumb:
     smmul, smmulr = _three(0xFB50, 0xF000), _three(0xFB50, 0xF010)
     smmla, smmlar = _four(0xFB50, 0x00), _four(0xFB50, 0x10)
     sdiv = _three(0xFB90, 0xF0F0)
+    lsl, lsrs = _three(0xFA00, 0xF000), _three(0xFA30, 0xF000)  # by a register
 
     sadd16, ssub16 = _three(0xFA90, 0xF000), _three(0xFAD0, 0xF000)
     sasx, ssax = _three(0xFAA0, 0xF000), _three(0xFAE0, 0xF000)
@@ -229,6 +230,9 @@ class Thumb:
 
     def bfi(self, d: Register, n: Register, lowest: int, width: int) -> None:
         self._with_amount(0xF360 | n.number, d, lowest, lowest + width - 1)
+
+    def clz(self, d: Register, m: Register) -> None:
+        _three(0xFAB0, 0xF080)(self, d, m, m)
 
     def blx(self, target: Register) -> None:
         self.emit(0x4780 | target.number << 3)

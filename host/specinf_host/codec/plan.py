@@ -1,0 +1,44 @@
+"""How one level is coded and shown."""
+
+from dataclasses import astuple, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from specinf_host.codec.restoration import Restorer
+from specinf_host.codec.schedule import Schedule
+from specinf_host.frontend import Level
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    level: Level
+    schedule: Schedule
+    priors: np.ndarray  # of each pass
+    expected_bytes: list[float] = field(default_factory=list)  # of each layer
+    restorers: list[Restorer] = field(default_factory=list)  # for each layer, if frames are coded alone
+
+    def __post_init__(self) -> None:
+        if len(self.priors) != len(self.schedule.passes.plane):
+            raise ValueError("its priors are not those of its passes")
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "Plan":
+        planes = np.array([[int(digit, 16) for digit in layer] for layer in fields["planes"]], np.int16)
+        return cls(
+            Level(*fields["level"]),
+            Schedule(planes, fields["predicted"]),
+            np.array(list(bytes.fromhex(fields["priors"])), int),
+            fields["expected_bytes"],
+            [Restorer(it["edge"], np.array(it["weights"])) for it in fields["restorers"]],
+        )
+
+    def fields(self) -> dict[str, Any]:
+        return {
+            "level": astuple(self.level),
+            "expected_bytes": self.expected_bytes,
+            "planes": ["".join(f"{plane:x}" for plane in layer) for layer in self.schedule.planes],
+            "predicted": self.schedule.predicted,
+            "priors": bytes(self.priors.tolist()).hex(),
+            "restorers": [{"edge": it.edge, "weights": it.weights.tolist()} for it in self.restorers],
+        }
