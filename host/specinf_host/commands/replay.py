@@ -1,0 +1,93 @@
+"""specinf-host replay."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from specinf_host.cli import print_json
+from specinf_host.commands.site_options import FILE, POSITIVE, load_deployment, site_options
+from specinf_host.errors import UserError
+
+POLICIES = ("price", "checkpoint", "greedy", "fixed", "bound")
+
+
+@click.command("replay")
+@click.argument("trace", type=FILE, required=False)
+@click.option("--capacitor", "capacitor_f", type=POSITIVE, metavar="F", help="The store, in farads.")
+@click.option("--panel-cm2", type=POSITIVE, metavar="A", help="The panel's area, for a trace of light.")
+@site_options
+@click.option("--policy", type=click.Choice(POLICIES), default="price", help="Run a rival in place of price.")
+@click.option("--compare", is_flag=True, help="Sum up every policy.")
+@click.option("--summary", "summary_only", is_flag=True, help="Leave the events out.")
+@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write a page of plots.")
+@click.option("--view", is_flag=True, help="Show the run on a local page.")
+def command(
+    trace: Path | None,
+    policy: str,
+    compare: bool,
+    summary_only: bool,
+    report: Path | None,
+    view: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run the firmware and the host against a TRACE of light or power. With none, give a demonstration.
+
+    The capacitor starts empty. Parts that are not given are those of the board's profile.
+    """
+    from specinf_host.model import Model
+    from specinf_host.observer import Observer, Observers
+    from specinf_host.replay import Scenes, demo, wording
+    from specinf_host.replay.compare import Comparison
+    from specinf_host.replay.timeline import Timeline
+
+    model = Model.load(options["model"])
+    is_demo = trace is None and options["images"] is None
+    if trace is None and options["board"] == "reference":
+        options |= {name: options[name] or value for name, value in demo.PARTS.items()}
+    deployment = load_deployment(trace or demo.SUNLIGHT, options)
+    scenes = demo.scenes_with_sounds(model) if is_demo else Scenes.load(options["images"], model)
+    if compare or policy != "price":
+        scenes.need_labels("to compare policies")
+    if report and (policy == "bound" or not report.parent.is_dir()):
+        raise UserError(f"cannot write {report}: give a folder that exists, and a policy other than bound")
+    narrated = is_demo and not (as_json or summary_only or report or policy == "bound")
+
+    observers: list[Observer] = []
+    if narrated:
+        demo.print_introduction(deployment)
+        observers.append(watch := demo.RollbackWatch(deployment, scenes))
+    else:
+        for line in wording.setting(deployment, scenes):
+            click.echo(line, err=as_json)
+        if not (summary_only or (is_demo and not as_json)):
+            observers.append(wording.EventPrinter(deployment.trace, as_json))
+    timeline = Timeline(deployment, len(model.levels), demo.SLICES if narrated else None)
+
+    with ExitStack() as stack:
+        if view:
+            from specinf_host.view import serving
+
+            observers.append(stack.enter_context(serving(model)))
+        comparison = Comparison(deployment, scenes)
+        summaries = [
+            comparison.watch(policy, Observers(*observers), timeline if narrated or report else None)
+        ]
+        if narrated:
+            demo.print_day(deployment, timeline, watch)
+        summaries += [comparison.summary(name) for name in POLICIES if compare and name != policy]
+        if as_json:
+            for summary in summaries:
+                print_json(summary.fields())
+        else:
+            wording.print_summaries(summaries, scenes.labelled)
+        if report:
+            from specinf_host.replay.report import write_report
+
+            write_report(report, deployment, scenes, timeline, summaries)
+        if narrated:
+            click.echo(
+                "\nNext: add --compare, --view or --report page.html, or give a trace of your own site."
+            )

@@ -1,0 +1,82 @@
+"""The most right answers that any gate could give, if it knew the whole trace but not the labels.
+
+It is a linear programme over blocks of scenes, and every simplification in it favours the gate: a scene
+that is not answered costs nothing, the converter switches on with no delay after the first time, and
+within a block the capacitor has no limits. Like the firmware, the gate captures at most once a period.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+
+from specinf_host.replay.deployment import Deployment
+from specinf_host.replay.frontier import Point
+
+BLOCKS = 1000
+LONGEST_BLOCK_S = 3600
+LONGEST_WAKE_S = 0.5
+LUCK_SIGMAS = 3  # a real gate may happen on easier scenes than the mean
+
+
+class Plan(NamedTuple):
+    answered: float
+    correct: float  # expected
+    joules: float
+
+    def with_luck(self, sample: int | None) -> float:
+        """`sample` is the number of images that the accuracies came from, if that was not all of them."""
+        if self.answered <= 0:
+            return 0
+        accuracy = (self.correct + 1) / (self.answered + 2)
+        variance = accuracy * (1 - accuracy) * self.answered * (1 + self.answered / (sample or math.inf))
+        return self.correct + LUCK_SIGMAS * math.sqrt(variance)
+
+
+class Foresight:
+    def __init__(self, deployment: Deployment) -> None:
+        costs, period_s = deployment.true_costs, deployment.period_s
+        supply = deployment.supply()
+        supply.charge()  # until the first switching on, no policy has any say
+        floor_j = supply.joules(supply.profile.off_volts)
+        self._first_j = max(supply.stored_j - floor_j - costs.boot_j, 0)
+        self._room_j = supply.full_j - floor_j
+
+        first = deployment.scenes if supply.ended else int(supply.now_s / period_s)
+        blocks = min(deployment.scenes - first, max(BLOCKS, round(supply.end_s / LONGEST_BLOCK_S)))
+        edges = np.linspace(first, deployment.scenes, blocks + 1).round()
+        edges_s = np.clip(edges * period_s, supply.now_s, supply.end_s)
+        self._scenes = np.diff(edges)
+        self._kept = np.exp(-supply.leak_rate * np.diff(edges_s))
+
+        # The charge below the floor leaks too. That is taken from the harvest, or in the dark from answers.
+        floor_w = floor_j * supply.leak_rate
+        self._harvest_j = supply.totals(np.maximum(supply.boosted_w - floor_w, 0), edges_s)
+        dark_leak_j = supply.totals(np.maximum(floor_w - supply.boosted_w, 0), edges_s) / self._scenes
+        asleep_j = costs.watts(supply.profile.light_sleep_mw) * max(period_s - LONGEST_WAKE_S, 0)
+        self._waking_j = np.minimum(asleep_j + dark_leak_j, costs.boot_j + costs.start_j)
+
+    def plan(self, points: list[Point]) -> Plan:
+        """The best use of answers of these kinds. The unknowns are their counts, and each block's store."""
+        blocks = len(self._scenes)
+        if not blocks:
+            return Plan(0, 0, 0)
+        joules, accuracy = np.transpose(points)
+        answer_j = np.add.outer(self._waking_j, joules)
+        unit_j = answer_j.min()  # so that the solver's tolerances mean little
+        counts = sparse.kron(sparse.eye(blocks), np.ones((1, len(points))))
+        spending = counts @ sparse.diags((self._kept[:, None] * answer_j).ravel() / unit_j)
+        storing = sparse.eye(blocks) - sparse.diags(self._kept[1:], -1, (blocks, blocks))
+        harvest_j = self._harvest_j + np.eye(1, blocks)[0] * self._first_j
+        limits = np.zeros((answer_j.size + blocks, 2))
+        limits[:, 1] = np.append(np.full(answer_j.size, np.inf), np.full(blocks, self._room_j / unit_j))
+        solution = linprog(
+            -np.append(np.tile(accuracy, blocks), np.zeros(blocks)),
+            A_ub=sparse.bmat([[spending, storing], [counts, None]]),
+            b_ub=np.append(harvest_j / unit_j, self._scenes),
+            bounds=limits,
+        )
+        answers = solution.x[: answer_j.size]
+        return Plan(answers.sum(), -solution.fun, float(answers @ answer_j.ravel()))
