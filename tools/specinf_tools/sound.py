@@ -1,6 +1,4 @@
-"""Trains the optional sound encoder of a camera's model, and calibrates the model with it.
-
-    python -m specinf_tools.sound MODEL SOUNDS IMAGES --unrelated SPEECH.npz
+"""Trains a CIFAR-10 model's sound encoder on the reference data, and calibrates the model with it.
 
 The encoder hears a second of sound and gives each class's log likelihood ratio, which the host adds to
 the camera's logits. The ratios are 0 for a sound that it does not know, and never more than a few nats,
@@ -9,15 +7,21 @@ since what is heard need not be what is seen.
 
 from collections.abc import Sequence
 
+import click
 import keras
 import numpy as np
 from keras import layers, ops
 
+from specinf_host.fusion.camera import fit_camera
+from specinf_host.fusion.networks import FAST
+from specinf_host.model import Model
 from specinf_tools.fusion_training.networks import fast_front
+from specinf_tools.fusion_training.parts import export
 
 COINCIDENCE = 0.4  # the chance that a known sound has nothing to do with the frame
 VARIANTS = 24  # of each clip
 EPOCHS = 10
+HELD_OUT = 2900  # the last of the training images, which the networks never saw
 
 
 def train_encoder(
@@ -79,3 +83,41 @@ def _varied(rng: np.random.Generator, clip: np.ndarray, background: np.ndarray) 
     if rng.random() < 0.5:
         sound += background * sound.std() / (background.std() + 1e-9) * 10 ** rng.uniform(-2, -0.4)
     return sound
+
+
+def _heard_with(
+    labels: np.ndarray, sounds: np.ndarray, sound_labels: np.ndarray, unrelated: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """A sound for each image: in equal shares of its own class, of any class, and of none."""
+    rng = np.random.default_rng(0)
+    heard = []
+    for label, kind in zip(labels, rng.integers(3, size=len(labels)), strict=True):
+        choices = [sounds[sound_labels == label], sounds, sounds[:0]][kind]
+        heard.append(rng.choice(choices) if len(choices) else _other(rng, sounds.shape[1], unrelated))
+    return heard
+
+
+@click.command(help=__doc__)
+@click.argument("name", metavar="MODEL")
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--keep", is_flag=True, help="Keep the encoder that is there, and only calibrate.")
+def main(name: str, data: Path, keep: bool) -> None:
+    model = Model.load(name)
+
+    def split(part: str) -> tuple[np.ndarray, np.ndarray, int, list[np.ndarray]]:
+        sounds = np.load(data / "sounds" / f"{part}.npz")
+        unrelated = [np.load(data / task / f"{part}.npz")["fast"][:, 0] for task in ("words", "actions")]
+        return sounds["x"], sounds["y"], int(sounds["hz"]), unrelated
+
+    if not keep:
+        sounds, labels, hz, unrelated = split("train")
+        export(train_encoder(sounds, labels, len(model.classes), hz, unrelated), model.folder / FAST)
+    sounds, labels, hz, unrelated = split("val")
+    images = np.load(data / "cifar10" / "train.npz")
+    pixels, truth = images["x"][-HELD_OUT:], images["y"][-HELD_OUT:]
+    for line in fit_camera(model, pixels, truth, _heard_with(truth, sounds, labels, unrelated), hz):
+        click.echo(line)
+
+
+if __name__ == "__main__":
+    main()

@@ -3,11 +3,11 @@
 import json
 import math
 from bisect import bisect_right
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from specinf_host.errors import UserError
+from specinf_host.fusion.novelty import Novelty
 
 FORMAT = 1
 FILE = "fusion.json"
@@ -36,7 +36,7 @@ class Calibration:
     fast_hz: float  # 0 for a camera alone
     weights: list[list[list[float]]]  # [level][layers]: of the host's, the node's and the sound's logits
     stopping: dict[str, list[Stopping]]  # by `situation`, then by level
-    novelty: dict[str, Any] = field(default_factory=dict)
+    novelty: list[Novelty]  # by level; none for two streams with a head
 
     @classmethod
     def load(cls, folder: Path) -> "Calibration":
@@ -50,6 +50,7 @@ class Calibration:
             fields["stopping"] = {
                 name: [Stopping(**level) for level in levels] for name, levels in fields["stopping"].items()
             }
+            fields["novelty"] = [Novelty(**level) for level in fields["novelty"]]
             return cls(**fields)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged ({error}): train the model again") from None

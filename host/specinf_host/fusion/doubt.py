@@ -3,6 +3,8 @@
 import numpy as np
 
 SIGNS = 4
+RIDGE = 2.0
+UNSEEN_DOUBT = 0.25  # the node cannot say `unknown`, so in an open set the host always wants a look
 SURE_NATS = 12.0  # a lead beyond this says nothing more
 
 
@@ -22,3 +24,17 @@ def signs(log_chances: np.ndarray) -> np.ndarray:
     odds = best - np.log(chances[..., :-1].sum(axis=-1) + np.exp(-SURE_NATS))
     lead = np.minimum(best - ranked[..., -2], SURE_NATS)
     return np.stack([np.ones_like(best), odds, lead, -(chances * ranked).sum(axis=-1)], axis=-1)
+
+
+def logistic(signs: np.ndarray, outcomes: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Logistic regression by Newton's method, drawn towards the `prior` weights."""
+    weights = prior.astype(float)
+    for _ in range(50):
+        chances = sigmoid(signs @ weights)
+        slope = signs.T @ (chances - outcomes) + RIDGE * (weights - prior)
+        curvature = (signs.T * chances * (1 - chances)) @ signs + RIDGE * np.eye(len(prior))
+        step = np.linalg.solve(curvature, slope)
+        weights -= step / max(1, np.abs(signs @ step).max(initial=0) / 4)
+        if np.abs(step).max() < 1e-3:
+            break
+    return weights

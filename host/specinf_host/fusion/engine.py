@@ -200,7 +200,8 @@ class Engine:
         if len(self._windows) >= MAX_OPEN:
             self._abandon(next(iter(self._windows.values())), "deadline")
         name = event_id(self._boot_id, capture)
-        window = Window(self.fusion, name, capture, level, self.settings.open_set, self._now_s)
+        open_set = self.settings.open_set and bool(self.fusion.calibration.novelty)
+        window = Window(self.fusion, name, capture, level, open_set, self._now_s)
         self._windows[capture] = window
         return window
 

@@ -8,9 +8,10 @@ from scipy import optimize
 
 from specinf_host.codec import Codec
 from specinf_host.errors import UserError
-from specinf_host.fusion.calibration import Calibration, Stopping, situation, windows_needed
+from specinf_host.fusion.calibration import Calibration, situation, windows_needed
 from specinf_host.fusion.doubt import log_softmax
 from specinf_host.fusion.networks import SOUND, Networks, Sight, Sound, Verdict
+from specinf_host.fusion.novelty import Novelty, with_unknown
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
 from specinf_host.fusion.stopping import Trials, fit_stopping
 from specinf_host.model import Model
@@ -36,20 +37,9 @@ def fit_fusion(model: Model, examples: Sequence[Example], fast_hz: float = 0) ->
         raise UserError(f"nothing was held out to calibrate on: give {windows_needed(DEFAULT_MAX_LOSS)} more")
     networks, codec = Networks(model), Codec.load(model)
     held_out = HeldOut(networks, examples)
-    weights: list[np.ndarray] = []
-    stopping: dict[str, list[Stopping]] = {}
+    calibration = Calibration(len(held_out.frames), fast_hz, [], {}, [])
     for level in range(len(model.levels)):
-        sights = held_out.sights(codec, level)
-        for heard in held_out.hearings:
-            chosen = held_out.chosen(heard)
-            opinions = held_out.opinions(chosen, sights, level, heard)
-            if len(weights) == level:
-                weights.append(_fit_weights(opinions, held_out.labels[chosen]))
-            log_chances = log_softmax(np.einsum("tloc,lo->tlc", opinions, weights[level]))
-            by_trial = held_out.windows[chosen], held_out.clips[chosen], held_out.conditions[chosen]
-            trials = Trials.of(log_chances, codec.expected_bytes(level), *by_trial)
-            stopping.setdefault(situation(heard, False), []).append(fit_stopping(trials))
-    calibration = Calibration(len(held_out.frames), fast_hz, [level.tolist() for level in weights], stopping)
+        _fit_level(calibration, held_out, codec, level)
     calibration.save(model.folder)
     return list(filter(None, [calibration.shortage(DEFAULT_MAX_LOSS)]))
 
@@ -64,6 +54,7 @@ class HeldOut:
         numbers = {key: number for number, key in enumerate(frames)}
         self.frames = np.stack(list(frames.values()))
         self.windows = np.array([numbers[id(example.frames)] for example in examples])
+        self.firsts = np.unique(self.windows, return_index=True)[1]  # an example of each window
         self.labels = np.array([example.label for example in examples])
         self.clips = np.array([example.clip for example in examples])
         self.conditions = np.array([example.condition for example in examples])
@@ -71,35 +62,48 @@ class HeldOut:
             networks.hear(example.fast) if networks.fast and example.fast is not None else None
             for example in examples
         ]
-        self.hearings = [True, False] if any(self.sounds) else [False]
+        # The first of these sets the weights: a head's with both streams, a camera's without sound.
+        self.hearings = [bool(networks.head), not networks.head] if any(self.sounds) else [False]
 
     def chosen(self, heard: bool) -> np.ndarray:
         """The examples that differ from one another, with the fast stream or without it."""
         if heard:
             return np.flatnonzero([sound is not None for sound in self.sounds])
         silent = np.flatnonzero([sound is None for sound in self.sounds])
-        return silent if len(silent) else np.unique(self.windows, return_index=True)[1]
+        return silent if len(silent) else self.firsts
 
-    def sights(self, codec: Codec, level: int) -> list[list[Sight | None]]:
-        """[layers][window]"""
-        seen: list[list[Sight | None]] = [[None] * len(self.frames)]
-        return seen + [list(map(self.networks.see, frames)) for frames in codec.previews(self.frames, level)]
-
-    def opinions(
-        self, chosen: np.ndarray, sights: list[list[Sight | None]], level: int, heard: bool
-    ) -> np.ndarray:
-        """(examples, layers + 1, opinions, classes)"""
-        opinions = np.empty((len(chosen), len(sights), 3, self.networks.classes), np.float32)
+    def opinions(self, chosen: np.ndarray, sights: list[list[Sight]], level: int, heard: bool) -> np.ndarray:
+        """(examples, layers + 1, opinions, classes), from sights [layers less one][window]."""
+        opinions = np.empty((len(chosen), len(sights) + 1, 3, self.networks.classes), np.float32)
         for row, index in enumerate(chosen):
             verdicts, sound = self.examples[index].verdicts, self.sounds[index] if heard else None
-            for layers, seen in enumerate(sights):
-                opinions[row, layers] = self.networks.opinions(
-                    seen[self.windows[index]],
-                    layers / (len(sights) - 1),
-                    verdicts[level] if verdicts else None,
-                    sound,
-                )
+            verdict = verdicts[level] if verdicts else None
+            for layers, sight in enumerate([None, *(seen[self.windows[index]] for seen in sights)]):
+                opinions[row, layers] = self.networks.opinions(sight, layers / len(sights), verdict, sound)
         return opinions
+
+
+def _fit_level(calibration: Calibration, held_out: HeldOut, codec: Codec, level: int) -> None:
+    sights = [list(map(held_out.networks.see, frames)) for frames in codec.previews(held_out.frames, level)]
+    unknown = np.zeros((len(held_out.frames), len(sights) + 1))
+    if not held_out.networks.head:
+        novelty = Novelty.fit(sights, held_out.labels[held_out.firsts], held_out.networks.classes)
+        calibration.novelty.append(novelty)
+        for layers, seen in enumerate(sights, 1):
+            unknown[:, layers] = [novelty.chance(sight, layers) for sight in seen]
+    for heard in held_out.hearings:
+        chosen = held_out.chosen(heard)
+        windows, clips, conditions = (
+            each[chosen] for each in (held_out.windows, held_out.clips, held_out.conditions)
+        )
+        opinions = held_out.opinions(chosen, sights, level, heard)
+        if len(calibration.weights) == level:
+            calibration.weights.append(_fit_weights(opinions, held_out.labels[chosen]).tolist())
+        closed = log_softmax(np.einsum("tloc,lo->tlc", opinions, calibration.weights[level]))
+        for open_set in {False, bool(calibration.novelty)}:
+            log_chances = with_unknown(closed, unknown[windows]) if open_set else closed
+            trials = Trials.of(log_chances, codec.expected_bytes(level), windows, clips, conditions, open_set)
+            calibration.stopping.setdefault(situation(heard, open_set), []).append(fit_stopping(trials))
 
 
 def _fit_weights(opinions: np.ndarray, labels: np.ndarray) -> np.ndarray:

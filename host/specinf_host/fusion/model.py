@@ -8,8 +8,9 @@ import numpy as np
 from specinf_host.codec import Codec, Decoder
 from specinf_host.events import UNKNOWN
 from specinf_host.fusion.calibration import Calibration, Stopping, situation
-from specinf_host.fusion.doubt import log_softmax, sigmoid, signs
+from specinf_host.fusion.doubt import UNSEEN_DOUBT, log_softmax, sigmoid, signs
 from specinf_host.fusion.networks import Networks, Sight, Sound, Verdict
+from specinf_host.fusion.novelty import with_unknown
 from specinf_host.model import Model
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class FusionModel:
 
     def situation(self, sound: Sound | None, open_set: bool) -> str:
         heard = sound is not None and sound.share >= HEARD_SHARE
-        return situation(heard, open_set and bool(self.calibration.novelty))
+        return situation(heard, open_set)
 
     def stopping(self, level: int, sound: Sound | None, open_set: bool) -> Stopping:
         return self.calibration.stopping[self.situation(sound, open_set)][level]
@@ -71,12 +72,17 @@ class FusionModel:
         return self.networks.see(self.frames(level, payloads))
 
     def log_chances(self, evidence: Evidence) -> np.ndarray:
-        level, payloads, verdict, sound, _ = evidence
+        level, payloads, verdict, sound, open_set = evidence
         layers = len(payloads)
         sight = self._see(level, payloads) if layers else None
         opinions = self.networks.opinions(sight, layers / self.codec.layer_count(level), verdict, sound)
         weights = self.calibration.weights[level]
-        return log_softmax(np.dot(weights[min(layers, len(weights) - 1)], opinions))
+        log_chances = log_softmax(np.dot(weights[min(layers, len(weights) - 1)], opinions))
+        if not open_set:
+            return log_chances
+        return with_unknown(
+            log_chances, self.calibration.novelty[level].chance(sight, layers) if sight else 0
+        )
 
     def _believe(self, evidence: Evidence) -> Belief:
         level, payloads, verdict, sound, open_set = evidence
@@ -89,6 +95,8 @@ class FusionModel:
         if layers < total:
             table = self.stopping(level, sound, open_set).doubt
             doubt = float(sigmoid(signs(log_chances) @ table[min(layers, len(table) - 1)]))
+        if open_set and not layers:
+            doubt = max(doubt, UNSEEN_DOUBT)
         return Belief(label, float(np.exp(log_chances[label])), doubt)
 
 

@@ -19,8 +19,11 @@ class Sight(NamedTuple):
     """What the slow encoder makes of a window's layers so far."""
 
     features: np.ndarray
-    logits: np.ndarray | None  # from a camera's own classifier
-    contrast: float  # the standard deviation of the pixels
+    # The rest is from a camera's own classifier.
+    logits: np.ndarray | float = 0
+    top_logit: float = 0
+    contrast: float = 0  # the standard deviation of the pixels
+    roughness: float = 0  # the mean square step between neighbours over the variance: 2 for white noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +55,15 @@ class Networks:
 
     def see(self, frames: np.ndarray) -> Sight:
         outputs = self.slow(frames)
-        contrast = float(frames.std(axis=(-3, -2), dtype=np.float32).max())
         if self.head:
-            return Sight(outputs[0], None, contrast)
+            return Sight(outputs[0])
         logits, features = sorted(outputs, key=lambda output: len(output) != self.classes)
-        return Sight(features, logits, contrast)
+        grey = frames.reshape(-1, *frames.shape[-2:]) @ np.full(
+            frames.shape[-1], 1 / frames.shape[-1], np.float32
+        )
+        variance, steps = float(grey.var()), (grey[1:] - grey[:-1]).ravel()
+        roughness = float(steps @ steps) / len(steps) / (variance + 1)
+        return Sight(features, logits, float(logits.max()), variance**0.5, roughness)
 
     def hear(self, samples: np.ndarray, share: float = 1) -> Sound:
         assert self.fast

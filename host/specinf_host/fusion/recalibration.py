@@ -106,4 +106,5 @@ def _trials(fusion: FusionModel, level: int, windows: deque[Window]) -> Trials:
     log_chances = np.array([[fusion.log_chances(window.evidence(at)) for at in steps] for window in windows])
     payload_bytes = np.mean([[len(payload) for payload in window.payloads] for window in windows], axis=0)
     numbers = np.arange(len(windows))
-    return Trials.of(log_chances, payload_bytes, numbers, numbers // CLIP_WINDOWS, np.zeros_like(numbers))
+    clips, conditions = numbers // CLIP_WINDOWS, np.zeros_like(numbers)
+    return Trials.of(log_chances, payload_bytes, numbers, clips, conditions, windows[0].open_set)

@@ -7,14 +7,13 @@ import numpy as np
 
 from specinf_host.fusion.bound import upper_bounds
 from specinf_host.fusion.calibration import Stopping
-from specinf_host.fusion.doubt import SIGNS, sigmoid, signs
+from specinf_host.fusion.doubt import SIGNS, UNSEEN_DOUBT, logistic, sigmoid, signs
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
 from specinf_node.packets import LAYER_OVERHEAD
 
 PRICES = np.geomspace(1e-7, 1e-1, 121)  # doubt for each byte
 FOLDS = 5
 PLAIN_DOUBT = np.eye(SIGNS)[1] * -1  # one less the confidence: what is believed without data
-RIDGE = 2.0
 
 
 @dataclass(frozen=True)
@@ -27,20 +26,39 @@ class Trials:
     windows: np.ndarray  # which window each trial is of: a window may be tried under many noises
     clips: np.ndarray
     conditions: np.ndarray  # the bound is kept under each
+    open_set: bool = False
 
     @classmethod
-    def of(cls, log_chances: np.ndarray, payload_bytes: Sequence[float], *by_trial: np.ndarray) -> "Trials":
-        """From beliefs (trials, layers + 1, classes), and then each trial's window, clip and condition."""
+    def of(
+        cls,
+        log_chances: np.ndarray,
+        payload_bytes: Sequence[float],
+        windows: np.ndarray,
+        clips: np.ndarray,
+        conditions: np.ndarray,
+        open_set: bool = False,
+    ) -> "Trials":
+        """From beliefs (trials, layers + 1, classes), and the mean size of each layer."""
         labels = log_chances.argmax(axis=-1)
         layer_bytes = np.add(payload_bytes, LAYER_OVERHEAD)
-        return cls(signs(log_chances[:, :-1]), labels[:, :-1] != labels[:, -1:], layer_bytes, *by_trial)
+        return cls(
+            signs(log_chances[:, :-1]),
+            labels[:, :-1] != labels[:, -1:],
+            layer_bytes,
+            windows,
+            clips,
+            conditions,
+            open_set,
+        )
 
     def __getitem__(self, chosen: np.ndarray) -> "Trials":
         by_trial = self.windows[chosen], self.clips[chosen], self.conditions[chosen]
-        return Trials(self.signs[chosen], self.differs[chosen], self.layer_bytes, *by_trial)
+        return Trials(self.signs[chosen], self.differs[chosen], self.layer_bytes, *by_trial, self.open_set)
 
     def doubts(self, weights: np.ndarray) -> np.ndarray:
-        return sigmoid(np.einsum("tls,ls->tl", self.signs, weights))
+        doubts = sigmoid(np.einsum("tls,ls->tl", self.signs, weights))
+        doubts[:, 0] = np.maximum(doubts[:, 0], UNSEEN_DOUBT * self.open_set)
+        return doubts
 
     def outcomes(self, worth: np.ndarray, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether each trial is lost, and its bytes, at each price, given each step's doubt for a byte."""
@@ -113,17 +131,3 @@ def _best_thresholds(doubts: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray,
         stopped = doubt <= thresholds[layer]
         left[stopped], spent[stopped] = doubt[stopped], 0
     return thresholds, float(left.mean())
-
-
-def logistic(signs: np.ndarray, outcomes: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """Logistic regression by Newton's method, drawn towards the `prior` weights."""
-    weights = prior.astype(float)
-    for _ in range(50):
-        chances = sigmoid(signs @ weights)
-        slope = signs.T @ (chances - outcomes) + RIDGE * (weights - prior)
-        curvature = (signs.T * chances * (1 - chances)) @ signs + RIDGE * np.eye(len(prior))
-        step = np.linalg.solve(curvature, slope)
-        weights -= step / max(1, np.abs(signs @ step).max(initial=0) / 4)
-        if np.abs(step).max() < 1e-3:
-            break
-    return weights

@@ -1,0 +1,105 @@
+"""The chance that a camera's frame is unlike its training data, from however many layers have come."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from specinf_host.fusion.doubt import logistic, sigmoid
+from specinf_host.fusion.networks import Sight
+
+FALSE_ALARMS = 0.04  # the share of held-out frames whose features are called unknown
+SHARPNESS = 10.0  # of that verdict, in logits for each standard deviation
+USUAL_ODDS = np.array([-4.0, -1.0])  # before the last layer, with no data
+ODD_PIXELS = 0.03  # the share of partial frames that are flat or rough enough to need a further look
+PIXEL_MARGIN = 1.2  # beyond the flattest and roughest complete frames
+LEAST_OF_A_CLASS = 3
+FLOOR = 1e-6
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """For one level. A frame is familiar if its features point to a class's and its best logit is high."""
+
+    centres: list[list[float]]  # the direction of each class's features; none if data was scarce
+    scales: list[float]  # weights of 1, the best cosine and the best logit, for a standard familiarity
+    odds: list[list[float]]  # by layers less one: logistic weights of 1 and the familiarity
+    limits: list[list[float]]  # by layers less one: the least contrast and the most roughness
+
+    def chance(self, sight: Sight, layers: int) -> float:
+        at = min(layers, len(self.odds)) - 1
+        cosine = _best_cosine(self._centres, sight.features)
+        familiarity = self.scales[0] + self.scales[1] * cosine + self.scales[2] * sight.top_logit
+        chance = float(sigmoid(self.odds[at][0] + self.odds[at][1] * familiarity))
+        if sight.contrast < self.limits[at][0] or sight.roughness > self.limits[at][1]:
+            return 1.0 if layers >= len(self.odds) else max(chance, 0.5)
+        return chance
+
+    @cached_property
+    def _centres(self) -> np.ndarray:
+        return np.array(self.centres, np.float32)
+
+    @classmethod
+    def fit(cls, sights: Sequence[Sequence[Sight]], labels: np.ndarray, classes: int) -> "Novelty":
+        """From held-out frames alone, [layers less one][frame]: it is shown no stranger."""
+        directions = _unit(np.array([sight.features for sight in sights[-1]]))
+        members = np.eye(classes)[labels]
+        sums = members.T @ directions
+        if members.sum(axis=0).min() < LEAST_OF_A_CLASS:
+            sums = sums[:0]
+
+        def marks(seen: Sequence[Sight]) -> np.ndarray:
+            """Each frame is compared with centres that it had no part in."""
+            others = (
+                _unit(sums - np.outer(member, own)[: len(sums)])
+                for member, own in zip(members, directions, strict=True)
+            )
+            return np.array(
+                [
+                    [_best_cosine(centres, sight.features), sight.top_logit]
+                    for centres, sight in zip(others, seen, strict=True)
+                ]
+            )
+
+        marked = [marks(seen) for seen in sights]
+        scales = 1 / (marked[-1].std(axis=0) + FLOOR) * [len(sums) > 0, 0.5]
+        scales /= (marked[-1] @ scales).std() + FLOOR
+        middle = float((marked[-1] @ scales).mean())
+        *partial, complete = (each @ scales - middle for each in marked)
+        # With few frames no rank is low enough, and then the least familiar of them is given room.
+        rank = int(FALSE_ALARMS * (len(complete) + 1)) - 1
+        threshold = float(np.sort(complete)[rank] if rank >= 0 else min(complete.min() - 2, -4))
+        odds = [
+            logistic(np.stack([np.ones_like(each), each], 1), complete < threshold, USUAL_ODDS).tolist()
+            for each in partial
+        ]
+        limits = [_limits(seen, ODD_PIXELS / 2, 1) for seen in sights[:-1]]
+        return cls(
+            _unit(sums).round(3).tolist(),
+            [-middle, *scales.tolist()],
+            [*odds, [SHARPNESS * threshold, -SHARPNESS]],
+            [*limits, _limits(sights[-1], 0.001, PIXEL_MARGIN + 10 / len(labels))],
+        )
+
+
+def with_unknown(log_chances: np.ndarray, chance: np.ndarray | float) -> np.ndarray:
+    """The same belief over one more class, the last, which has the given chance."""
+    unknown = np.broadcast_to(np.clip(chance, FLOOR, 1 - FLOOR)[..., None], (*log_chances.shape[:-1], 1))
+    return np.concatenate([log_chances + np.log1p(-unknown), np.log(unknown)], axis=-1)
+
+
+def _limits(sights: Sequence[Sight], share: float, margin: float) -> list[float]:
+    contrast = np.quantile([sight.contrast for sight in sights], share)
+    return [
+        float(contrast / margin),
+        float(np.quantile([sight.roughness for sight in sights], 1 - share) * margin),
+    ]
+
+
+def _best_cosine(centres: np.ndarray, features: np.ndarray) -> float:
+    return float((centres @ features).max() / (np.sqrt(features @ features) + FLOOR)) if len(centres) else 0.0
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + FLOOR)
