@@ -1,22 +1,95 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specinf_host.graph import Kind
-from specinf_host.operators import evaluate
+from specinf_host.errors import UserError
+from specinf_host.graph import Activation, Graph, Kind, Operator, Tensor, Weights
+from specinf_host.operators import evaluate, rescaling
+from specinf_tools.compiler import lowering, tiling
 from specinf_tools.compiler.standalone import CompiledGraph
 from support import graphs
 
 
-def assert_exact(graph, inputs):
-    outputs = CompiledGraph(graph).run(*inputs)
-    for output, expected in zip(outputs, evaluate(graph, *inputs), strict=True):
+def assert_exact(graph, inputs=None):
+    inputs = inputs or graphs.random_inputs(np.random.default_rng(0), graph)
+    for output, expected in zip(CompiledGraph(graph).run(*inputs), evaluate(graph, *inputs), strict=True):
         np.testing.assert_array_equal(output, expected)
 
 
 @pytest.mark.parametrize("kind", Kind)
 @given(st.data())
 def test_generated_code_equals_the_definition(kind, data):
-    graph = graphs.single(data.draw(graphs.operators(kind)))
-    assert_exact(graph, graphs.random_inputs(np.random.default_rng(0), graph))
+    assert_exact(graphs.single(data.draw(graphs.operators(kind))))
+
+
+@settings(max_examples=250)
+@given(graphs.operators(Kind.CONVOLUTION), st.integers(0, 2**32))
+def test_any_tiling_gives_the_same_result(operator, seed):
+    rng = np.random.default_rng(seed)
+    choice = rng.choice(list(tiling.tilings(operator)))
+    choice = replace(choice, geometry=replace(choice.geometry, scratch_bytes=int(rng.integers(20_000))))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lowering, "best_tiling", lambda _: choice)
+        assert_exact(graphs.single(operator))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("zero_point", [-128, 127])
+def test_winograd_survives_the_largest_values(monkeypatch, stride, zero_point):
+    rng = np.random.default_rng(0)
+    extremes = partial(rng.choice, np.array([-128, 127], np.int8))
+    operator = graphs.convolution(rng, Tensor((6, 40, 16), 1, zero_point), 32, (3, 3), (stride, stride))
+    operator = replace(operator, weights=replace(operator.weights, values=extremes((32, 3, 3, 16))))
+    for choice in {each.algorithm: each for each in tiling.tilings(operator)}.values():
+        monkeypatch.setattr(lowering, "best_tiling", lambda _, choice=choice: choice)
+        assert_exact(graphs.single(operator), [extremes((1, 6, 40, 16))])
+
+
+def saturated_convolution(channels, scale):
+    source, output = Tensor((4, 4, channels), 1, -128), Tensor((4, 4, 2), 1, 0)
+    values = np.full((2, 3, 3, channels), 127, np.int8)
+    weights = Weights(values, np.full(2, scale, np.float32), np.array([0, -(2**31)], np.int32))
+    return Operator(Kind.CONVOLUTION, (source,), output, weights)
+
+
+def test_sums_too_large_for_winograd_take_a_smaller_scale():
+    operator = saturated_convolution(1024, 2e-7)
+    assert max(each.algorithm.scale for each in tiling.tilings(operator)) == 6
+    assert_exact(graphs.single(operator), [np.full((1, 4, 4, 1024), 127, np.int8)])
+
+
+def test_sums_that_could_overflow_are_refused():
+    with pytest.raises(UserError, match="overflow"):
+        CompiledGraph(graphs.single(saturated_convolution(1024, 100)))
+
+
+@pytest.mark.parametrize("channels", [None, 8])
+def test_scales_above_one_are_exact(channels):
+    rng = np.random.default_rng(0)
+    operator = graphs.convolution(rng, Tensor((8, 8, 8), 1, 0), channels, (3, 3))
+    weights = Weights(
+        operator.weights.values // 100, np.full(8, 0.1, np.float32), np.arange(8, dtype=np.int32)
+    )
+    operator = replace(operator, weights=weights)
+    assert rescaling(operator).shift
+    assert_exact(graphs.single(operator), [rng.integers(-4, 5, (1, 8, 8, 8), np.int8)])
+
+
+def test_branches_keep_their_buffers_and_the_rest_share():
+    rng = np.random.default_rng(0)
+    source = features = graphs.random_tensor(rng, (9, 7, 6))
+    operators = []
+    for _ in range(10):
+        first = graphs.convolution(rng, features, 6, (3, 3))
+        second = graphs.convolution(rng, first.output, None, (3, 3), activation=Activation.RELU6)
+        total = Operator(Kind.ADD, (features, second.output), graphs.random_tensor(rng, source.shape))
+        operators += [first, second, total]
+        features = total.output
+    graph = Graph([source], [features, operators[0].output], operators)
+    assert_exact(graph)
+    one_layer = CompiledGraph(graphs.single(operators[0])).program.arena_bytes
+    assert CompiledGraph(graph).program.arena_bytes < one_layer + 4 * source.size

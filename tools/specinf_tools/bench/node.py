@@ -1,0 +1,93 @@
+"""specinf-tools bench node."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from specinf_host.cli import json_option, model_option, print_json
+
+if TYPE_CHECKING:
+    from specinf_tools.bench.node_measures import Point
+
+VALIDATION_IMAGES = 2900  # the last of train.npz, which the shipped model never learnt from
+GOALS = (0.85, 0.87)
+
+
+@click.command("node")
+@model_option
+@click.option(
+    "--data",
+    envvar="SPECINF_DATA",
+    show_envvar=True,
+    required=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder with cifar10/train.npz, cifar10/test.npz and models/mlperf_tiny_resnet8.tflite.",
+)
+@click.option(
+    "--count", type=click.IntRange(min=1), metavar="N", help="Use only the first N images of the test split."
+)
+@click.option("--plot", type=Path, default="node.png", show_default=True, help="Where to save the plot.")
+@json_option
+def command(model: str, data: Path, count: int | None, plot: Path, as_json: bool) -> None:
+    """Count the work from the camera's pixels to the result packet, beside ResNet-8's on CMSIS-NN."""
+    from rich.console import Console
+
+    from specinf_host.model import Model
+    from specinf_tools.bench import node_measures as measures
+    from specinf_tools.bench.node_plot import save_plot
+    from specinf_tools.compiler.report import layer_table, model_layers
+    from specinf_tools.emulated_node import EmulatedNode, least_heap_bytes
+
+    loaded = Model.load(model)
+    test = measures.Split.read(data / "cifar10/test.npz", loaded, slice(count))
+    held_back = slice(-VALIDATION_IMAGES, None)
+    validation = measures.Split.read(data / "cifar10/train.npz", loaded, held_back)
+    with Console(stderr=True).status("Running the test images"), EmulatedNode(loaded) as node:
+        resnet = measures.compiled_baseline(data / "models/mlperf_tiny_resnet8.tflite", test)
+        bench = measures.NodeBench(node, test)
+        points = {"Default price": bench.run_default()}
+        points |= {
+            f"Chosen for {goal:.0%}": point for goal in GOALS if (point := bench.run_for(goal, validation))
+        }
+        points |= {
+            f"Level {point.level}, exit {point.exit}": point for level in bench.exits for point in level
+        }
+        points |= {"ResNet-8, our compiler": resnet, "ResNet-8, CMSIS-NN": measures.BASELINE}
+        heap_bytes = least_heap_bytes(loaded, test.images[0])
+        host_accuracy = measures.host_accuracy(loaded, test)
+    layers = model_layers(loaded, node.network.default_level)
+    save_plot(bench, resnet, plot)
+
+    if as_json:
+        for name, point in points.items():
+            print_json({"measure": name} | asdict(point))
+        print_json({"measure": "Peak heap", "bytes": heap_bytes})
+        print_json({"measure": "The host's network", "accuracy": host_accuracy})
+        for layer in layers:
+            print_json({"measure": "Profile"} | layer.fields())
+        return
+    _print_points(points, measures.BASELINE)
+    click.echo(f"\nPeak heap of the whole firmware, all levels: {heap_bytes // 1024} KB")
+    click.echo(f"The host's network on a complete frame: {host_accuracy:.2%}")
+    click.echo(f"On {len(test.labels):,} test images. Instructions are emulated, and cycles modelled.\n")
+    Console().print(layer_table(layers))
+    click.echo(f"\nThe plot is in {plot}. For frame bytes, run: specinf-tools bench codec")
+
+
+def _print_points(points: "dict[str, Point]", baseline: "Point") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    headings = "Level", "Price", "Accuracy", "Instructions", "Fewer", "Cycles"
+    table = Table("", *(Column(heading, justify="right") for heading in headings), box=None, pad_edge=False)
+    for name, point in points.items():
+        choice = ("", "") if point.price is None else (str(point.level), f"{point.price:.3f}")
+        work = (
+            f"{point.instructions:,}",
+            f"{baseline.instructions / point.instructions:.1f}x",
+            f"{point.cycles:,}",
+        )
+        table.add_row(name, *choice, f"{point.accuracy:.2%}", *work)
+    Console().print(table)
