@@ -169,7 +169,7 @@ def toy_engine(model, name):
         labels=[*model.classes, "unknown"],
         codec=ToyCoder(ToyModel),
         believe=believe,
-        calibration=SimpleNamespace(shortage=lambda max_loss: None),
+        calibration=SimpleNamespace(shortage=lambda max_loss: None, novelty=[]),
         fast_hz=0,
         fast_channels=1,
         fast_samples=0,

@@ -6,17 +6,18 @@ since what is heard need not be what is seen.
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 import keras
 import numpy as np
 from keras import layers, ops
 
-from specinf_host.fusion.camera import fit_camera
 from specinf_host.fusion.networks import FAST
 from specinf_host.model import Model
+from specinf_tools.camera_fusion import fit_camera
+from specinf_tools.conversion import save_tflite
 from specinf_tools.fusion_training.networks import fast_front
-from specinf_tools.fusion_training.parts import export
 
 COINCIDENCE = 0.4  # the chance that a known sound has nothing to do with the frame
 VARIANTS = 24  # of each clip
@@ -111,7 +112,7 @@ def main(name: str, data: Path, keep: bool) -> None:
 
     if not keep:
         sounds, labels, hz, unrelated = split("train")
-        export(train_encoder(sounds, labels, len(model.classes), hz, unrelated), model.folder / FAST)
+        save_tflite(train_encoder(sounds, labels, len(model.classes), hz, unrelated), model.folder / FAST)
     sounds, labels, hz, unrelated = split("val")
     images = np.load(data / "cifar10" / "train.npz")
     pixels, truth = images["x"][-HELD_OUT:], images["y"][-HELD_OUT:]

@@ -10,7 +10,7 @@ from specinf_host.codec import Codec
 from specinf_host.errors import UserError
 from specinf_host.fusion.calibration import Calibration, situation, windows_needed
 from specinf_host.fusion.doubt import log_softmax
-from specinf_host.fusion.networks import SOUND, Networks, Sight, Sound, Verdict
+from specinf_host.fusion.networks import SOUND, Networks, Sight, Verdict
 from specinf_host.fusion.novelty import Novelty, with_unknown
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
 from specinf_host.fusion.stopping import Trials, fit_stopping
@@ -58,10 +58,9 @@ class HeldOut:
         self.labels = np.array([example.label for example in examples])
         self.clips = np.array([example.clip for example in examples])
         self.conditions = np.array([example.condition for example in examples])
-        self.sounds: list[Sound | None] = [
-            networks.hear(example.fast) if networks.fast and example.fast is not None else None
-            for example in examples
-        ]
+        samples = {id(example.fast): example.fast for example in examples} if networks.fast else {}
+        sounds = {key: networks.hear(values) for key, values in samples.items() if values is not None}
+        self.sounds = [sounds.get(id(example.fast)) for example in examples]
         # The first of these sets the weights: a head's with both streams, a camera's without sound.
         self.hearings = [bool(networks.head), not networks.head] if any(self.sounds) else [False]
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from specinf_host.codec import Codec, Decoder
+from specinf_host.errors import UserError
 from specinf_host.events import UNKNOWN
-from specinf_host.fusion.calibration import Calibration, Stopping, situation
+from specinf_host.fusion.calibration import FILE, Calibration, Stopping, situation
 from specinf_host.fusion.doubt import UNSEEN_DOUBT, log_softmax, sigmoid, signs
 from specinf_host.fusion.networks import Networks, Sight, Sound, Verdict
 from specinf_host.fusion.novelty import with_unknown
@@ -37,12 +38,15 @@ class Belief(NamedTuple):
 class FusionModel:
     """`remember` is how many beliefs to keep, for a caller whose frames recur."""
 
-    def __init__(self, model: Model, codec: Codec | None = None, remember: int = 64) -> None:
+    def __init__(self, model: Model, remember: int = 64) -> None:
         self.model = model
         self.labels = [*model.classes, UNKNOWN]
         self.networks = Networks(model)
         self.calibration = Calibration.load(model.folder)
-        self.codec = codec or Codec.load(model)
+        self.codec = Codec.load(model)
+        fitted_layers = [len(weights) - 1 for weights in self.calibration.weights]
+        if fitted_layers != list(map(self.codec.layer_count, range(len(model.levels)))):
+            raise UserError(f"{model.folder / FILE} was fitted to other layers: train the model again")
         self.fast_hz = self.calibration.fast_hz if self.networks.fast else 0
         shape = self.networks.fast.shapes[0] if self.networks.fast else (1, 0)
         self.fast_samples, self.fast_channels = (*shape, 1)[1:3]
@@ -76,8 +80,7 @@ class FusionModel:
         layers = len(payloads)
         sight = self._see(level, payloads) if layers else None
         opinions = self.networks.opinions(sight, layers / self.codec.layer_count(level), verdict, sound)
-        weights = self.calibration.weights[level]
-        log_chances = log_softmax(np.dot(weights[min(layers, len(weights) - 1)], opinions))
+        log_chances = log_softmax(np.dot(self.calibration.weights[level][layers], opinions))
         if not open_set:
             return log_chances
         return with_unknown(
@@ -94,7 +97,7 @@ class FusionModel:
         doubt = 0.0
         if layers < total:
             table = self.stopping(level, sound, open_set).doubt
-            doubt = float(sigmoid(signs(log_chances) @ table[min(layers, len(table) - 1)]))
+            doubt = float(sigmoid(signs(log_chances) @ table[layers]))
         if open_set and not layers:
             doubt = max(doubt, UNSEEN_DOUBT)
         return Belief(label, float(np.exp(log_chances[label])), doubt)

@@ -28,12 +28,12 @@ class Novelty:
     limits: list[list[float]]  # by layers less one: the least contrast and the most roughness
 
     def chance(self, sight: Sight, layers: int) -> float:
-        at = min(layers, len(self.odds)) - 1
+        at = layers - 1
         cosine = _best_cosine(self._centres, sight.features)
         familiarity = self.scales[0] + self.scales[1] * cosine + self.scales[2] * sight.top_logit
         chance = float(sigmoid(self.odds[at][0] + self.odds[at][1] * familiarity))
         if sight.contrast < self.limits[at][0] or sight.roughness > self.limits[at][1]:
-            return 1.0 if layers >= len(self.odds) else max(chance, 0.5)
+            return 1.0 if layers == len(self.odds) else max(chance, 0.5)
         return chance
 
     @cached_property

@@ -1,0 +1,41 @@
+"""specinf-tools bench camera."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from specinf_host.cli import json_option, model_option, print_json
+
+
+@click.command("camera")
+@model_option
+@click.option(
+    "--data",
+    envvar="SPECINF_DATA",
+    show_envvar=True,
+    required=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder with test.npz in each of cifar10, actions, sounds and words.",
+)
+@click.option("--count", type=click.IntRange(min=1), metavar="N", help="Use only the first N test images.")
+@json_option
+def command(model: str, data: Path, count: int | None, as_json: bool) -> None:
+    """Score the fusion engine on a camera's frames: alone, with sound, and on frames of no known class."""
+    from rich.console import Console
+    from rich.table import Table
+
+    from specinf_host.model import Model
+    from specinf_tools.bench.camera_scores import CameraBench
+
+    shares = "accuracy", "differs", "rollbacks", "unknown"
+    table = Table("case", "level", *shares, "bytes", "p99 ms", box=None)
+    with Console(stderr=True).status("Fusing the test images"):
+        for case, score in CameraBench(Model.load(model), data, count).cases():
+            fields = asdict(score)
+            if as_json:
+                print_json({"case": case} | fields)
+            percents = ("" if fields[name] is None else f"{fields[name]:.1%}" for name in shares)
+            table.add_row(case, str(score.level), *percents, f"{score.bytes:.0f}", f"{score.p99_ms:.1f}")
+    if not as_json:
+        Console().print(table)

@@ -1,0 +1,148 @@
+"""What `bench camera` measures: the engine's commits for a node on steady power at its default price."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
+
+import numpy as np
+
+from specinf_host.desktop_model import require_network
+from specinf_host.events import UNKNOWN, Event
+from specinf_host.fusion import Engine, FusionModel, Settings
+from specinf_host.fusion.model import Evidence
+from specinf_host.fusion.rules import FixedLayers, Rule
+from specinf_host.images import read_images
+from specinf_host.messages import Booted, Dropped, Layer, Message, More, Result, Samples
+from specinf_host.model import Model
+from specinf_node.packets import LAYER_OVERHEAD, MAX_LAYERS, MAX_PAYLOAD
+from specinf_tools.answers import Answers
+from specinf_tools.camera_fusion import verdicts
+
+PERIOD_S = 10
+MADE_UP = 200  # frames of each kind
+
+
+@dataclass(frozen=True)
+class Score:
+    level: int
+    accuracy: float | None
+    differs: float  # from the answer with all layers
+    rollbacks: float  # the share of windows with any
+    unknown: float
+    bytes: float  # of layers on the wire, until the commit
+    p99_ms: float  # of the processor, for each message
+
+
+class Scenes:
+    """Images as the node would send them at one level."""
+
+    def __init__(
+        self, fusion: FusionModel, images: np.ndarray, level: int, truth: Sequence[str] = ()
+    ) -> None:
+        self.fusion, self.level, self.truth = fusion, level, truth
+        self.verdicts = verdicts(fusion.model, Answers.of(fusion.model, images, level))
+        self.payloads = [fusion.codec.encode(image, level) for image in images]
+
+    def score(
+        self, rule: Rule | None = None, open_set: bool = False, sounds: Sequence[np.ndarray] = ()
+    ) -> Score:
+        events, times_s = self._play(rule, open_set, sounds)
+        commits = [event for event in events if event.kind == "commit"]
+        labels = np.array([commit.label for commit in commits])
+        heard = (self.fusion.networks.hear(sound) for sound in sounds) if len(sounds) else repeat(None)
+        complete = [
+            self.fusion.labels[
+                self.fusion.believe(Evidence(self.level, tuple(payloads), verdict, sound, open_set)).label
+            ]
+            for payloads, verdict, sound in zip(self.payloads, self.verdicts, heard, strict=False)
+        ]
+        return Score(
+            self.level,
+            float(np.mean(labels == self.truth)) if len(self.truth) else None,
+            float(np.mean(labels != complete)),
+            len({event.id for event in events if event.kind == "rollback"}) / len(commits),
+            float(np.mean(labels == UNKNOWN)),
+            float(np.mean([commit.bytes for commit in commits])),
+            1000 * float(np.quantile(times_s, 0.99)),
+        )
+
+    def _play(
+        self, rule: Rule | None, open_set: bool, sounds: Sequence[np.ndarray]
+    ) -> tuple[list[Event], list[float]]:
+        engine = Engine(self.fusion, "camera", Settings(audit_share=0, open_set=open_set), rule)
+        engine.handle(Booted("bench"), 0)
+        events, times_s = [], []
+        for window, (verdict, payloads) in enumerate(zip(self.verdicts, self.payloads, strict=True)):
+            now_s, hz = (window + 1) * PERIOD_S, self.fusion.fast_hz
+            if len(sounds):
+                engine.handle(
+                    Samples(round(now_s * hz) - len(sounds[window]), hz, sounds[window][:, None]), now_s
+                )
+            queue: deque[Message] = deque([Result(window, *verdict, 1, self.level, None, 0, 0, True, 0)])
+            while queue:
+                began_s = time.thread_time()
+                outputs = engine.handle(queue.popleft(), now_s)
+                times_s.append(time.thread_time() - began_s)
+                for output in outputs:
+                    if isinstance(output, Event):
+                        events.append(output)
+                    elif isinstance(output, More):
+                        asked = list(enumerate(payloads))[output.first : output.stop]
+                        queue += (Layer(window, self.level, *each, _wire_bytes(each[1])) for each in asked)
+            events += [each for each in engine.handle(Dropped(window), now_s) if isinstance(each, Event)]
+        return events, times_s
+
+
+class CameraBench:
+    def __init__(self, model: Model, data: Path, count: int | None) -> None:
+        self.fusion = FusionModel(model)
+        self.data = data
+        test = read_images([data / "cifar10/test.npz"], model.shape)
+        self.images, self.truth = test.pixels[:count], test.labels[:count]
+        self.rng = np.random.default_rng(0)
+
+    def cases(self) -> Iterator[tuple[str, Score]]:
+        model = self.fusion.model
+        usual = require_network(model).default_level
+        for level in sorted(range(len(model.levels)), key=lambda level: level == usual):
+            scenes = Scenes(self.fusion, self.images, level, self.truth)
+            yield "node alone", scenes.score(FixedLayers(0))
+            yield "specinf", scenes.score()
+            yield "blocking", scenes.score(FixedLayers(MAX_LAYERS))
+        yield "open set", scenes.score(open_set=True)
+        for name, images in self._strangers():
+            yield f"open set, {name}", Scenes(self.fusion, images, usual).score(open_set=True)
+        for name, sounds in self._sounds() if self.fusion.fast_hz else ():
+            yield f"sound: {name}", scenes.score(sounds=sounds)
+
+    def _strangers(self) -> Iterator[tuple[str, np.ndarray]]:
+        rng, shape = self.rng, (MADE_UP, *self.fusion.model.shape)
+        grain = rng.normal(size=shape)
+        yield "actions", np.load(self.data / "actions/test.npz")["slow"][: len(self.images)]
+        for name, values in {
+            "blank": rng.uniform(0, 255, (MADE_UP, 1, 1, shape[-1])) + 2 * grain,
+            "dark": np.resize(self.images, shape) * 0.05 + 2 * grain,
+            "noise": 128 + rng.uniform(5, 100, (MADE_UP, 1, 1, 1)) * grain,
+        }.items():
+            yield name, values.clip(0, 255).astype(np.uint8)
+
+    def _sounds(self) -> Iterator[tuple[str, list[np.ndarray]]]:
+        rng, length = self.rng, self.fusion.fast_samples
+        recorded = np.load(self.data / "sounds/test.npz")
+        clips, names = recorded["x"], recorded["classes"][recorded["y"]]
+        own = (np.flatnonzero(names == label) for label in self.truth)
+        yield "its class's", [clips[rng.choice(each)] if len(each) else np.zeros(length) for each in own]
+        yield "any class's", [clips[index] for index in rng.integers(len(clips), size=len(self.truth))]
+        for name, recording in {
+            "speech": np.load(self.data / "words/test.npz")["fast"][:, 0],
+            "noise": rng.normal(0, 0.1, 100 * length),
+        }.items():
+            starts = rng.integers(len(recording) - length, size=len(self.truth))
+            yield name, [recording[start : start + length] for start in starts]
+
+
+def _wire_bytes(payload: bytes) -> int:
+    return len(payload) + LAYER_OVERHEAD * (len(payload) // MAX_PAYLOAD + 1)
