@@ -94,15 +94,15 @@ class Codec:
         shown = np.empty_like(windows)
         for layers in np.unique(counts):
             chosen = counts == layers
-            pictures = self._preview(self.values(windows[chosen], level), level, layers)
+            pictures = self._preview(self.values(windows[chosen], level), level, layers, restored=False)
             shown[chosen] = pictures.reshape(-1, *windows.shape[1:])
         return shown
 
-    def previews(self, windows: np.ndarray, level: int) -> Iterator[np.ndarray]:
+    def previews(self, windows: np.ndarray, level: int, restored: bool = False) -> Iterator[np.ndarray]:
         """`preview` after one layer, two, and so on to the last."""
         values = self.values(windows, level)
         for layers in range(1, self.layer_count(level) + 1):
-            yield self._preview(values, level, layers).reshape(windows.shape)
+            yield self._preview(values, level, layers, restored).reshape(windows.shape)
 
     def sizes(self, coefficients: np.ndarray, level: int) -> np.ndarray:
         """Bytes [window, layer] for a batch of windows' coefficients, to about a byte, without coding."""
@@ -127,10 +127,10 @@ class Codec:
         """The frames' coefficients, in the units of pixels, for `values` cut at `planes`."""
         return self.layout.join(centroids(known, self.planes(level, layers))) * self.plans[level].level.step
 
-    def picture(self, known: np.ndarray, level: int, layers: int) -> np.ndarray:
+    def picture(self, known: np.ndarray, level: int, layers: int, restored: bool) -> np.ndarray:
         """uint8 windows for `values` cut at `planes`."""
         spectra, restorers = self.spectra(known, level, layers), self.plans[level].restorers
-        if restorers and layers:
+        if restored and restorers and layers:
             spectra = restorers[layers - 1].apply(spectra[:, 0])[:, None]
         return to_image(spectra).astype(np.uint8)
 
@@ -148,9 +148,10 @@ class Codec:
             by_level.append([passes[layer] for layer in plan.schedule.layers])
         return by_level
 
-    def _preview(self, values: np.ndarray, level: int, layers: int) -> np.ndarray:
+    def _preview(self, values: np.ndarray, level: int, layers: int, restored: bool) -> np.ndarray:
         planes = self.planes(level, layers)
-        return np.concatenate([self.picture(cut(batch, planes), level, layers) for batch in batches(values)])
+        pictures = [self.picture(cut(batch, planes), level, layers, restored) for batch in batches(values)]
+        return np.concatenate(pictures)
 
 
 def batches(windows: np.ndarray) -> list[np.ndarray]:

@@ -47,9 +47,9 @@ class Decoder:
         self._found = found
         self.layers += 1
 
-    def frames(self) -> np.ndarray:
-        """The window as uint8 (frames, H, W, C)."""
-        return self.codec.picture(self._known[None], self.level, self.layers)[0]
+    def frames(self, restored: bool = False) -> np.ndarray:
+        """The window as uint8 (frames, H, W, C). Restore it for people; networks do worse on that."""
+        return self.codec.picture(self._known[None], self.level, self.layers, restored)[0]
 
     def _decode(self, payload: bytes, found: list[list[int]]) -> dict[int, list[int]]:
         """The new values of each subband that the layer visits. It is one loop, as calls are slow."""
