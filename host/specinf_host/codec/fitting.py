@@ -11,11 +11,13 @@ from specinf_host.codec.plan import Plan
 from specinf_host.codec.restoration import Restorer
 from specinf_host.codec.schedule import choose_schedule
 from specinf_host.codec.subbands import Layout, cut
+from specinf_host.errors import UserError
 from specinf_host.frontend import BLOCK, RGB_TO_YCBCR, Level, to_spectrum, transform
 
 SAMPLE_VALUES = 6_000_000  # more pixels than these teach nothing new
 RESTORER_VALUES = 600_000
 WINDOW_PSNR = 40.3  # where the layers of a window of several frames stop
+MOST_FRAMES = 60  # at a step of 1; with more, a value could outgrow 16 bits
 FIRST_BYTES = 24
 GROWTH = 1.5
 
@@ -59,6 +61,9 @@ def fit_to_coefficients(
 ) -> Codec:
     """`fit_codec` for each level's coefficients, (N, frames, channels, block rows, block columns, 8, 8)."""
     _, frames, channels, rows, columns, _, _ = coefficients[0].shape
+    most_frames = min(MOST_FRAMES * min(level.step for level in levels) ** 2, 256)
+    if frames > most_frames:
+        raise UserError(f"a window may have at most {most_frames} frames, not {frames}: shorten the windows")
     mean = np.rint(coefficients[0].mean((0, 1)).ravel() * np.sqrt(frames)) if frames > 1 else np.zeros(0)
     layout = Layout(frames, channels, rows, columns, mean.astype(np.int16))
     schedules = []
@@ -88,7 +93,9 @@ def fit_to_coefficients(
         replace(plan, expected_bytes=size.mean(0).round(1).tolist())
         for plan, size in zip(plans, sizes, strict=True)
     ]
-    return Codec(layout, plans, odds, int(2 * max(size.max() for size in sizes)) + 64)
+    # Scenes in the field may be far busier than any in training, so leave at least a bit for each value.
+    capacity = max(int(2 * max(size.max() for size in sizes)), layout.subbands * layout.blocks // 8) + 64
+    return Codec(layout, plans, odds, capacity)
 
 
 def _final_error(level: Level, channels: int) -> float:
