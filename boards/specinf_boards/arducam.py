@@ -35,24 +35,15 @@ class ArducamMega:
         self._bus = bus
         self._select = select
         self._message = bytearray(3)
-        side = 96 if max(shape) <= 96 else 128
-        self._frame = bytearray(2 * side * side)
-        self._geometry = array("i", (side,) + shape)
-
-        self._configure(_RESET, 0x40)
-        self._id = self._read(_SENSOR_ID)
-        if not _FIRST_ID <= self._id <= _LAST_ID:
-            raise OSError("the camera is no Arducam Mega that specinf knows: its id is 0x%02x" % self._id)
-        self._configure(_SENSOR_ADDRESS, 0x78)
-        self._set_asleep(False)  # a reboot leaves the module as it was
-        self._configure(_FORMAT, 2)  # RGB565
-        self._configure(_RESOLUTION, (0 if self._id >= _FIRST_NEW_ID else 10) + (side == 128))
-        started = time.ticks_ms()
-        while time.ticks_diff(time.ticks_ms(), started) < _WARM_UP_MS:
-            self._expose()
+        self._side = 96 if max(shape) <= 96 else 128
+        self._frame = bytearray(2 * self._side * self._side)
+        self._geometry = array("i", (self._side,) + shape)
+        self._is_set_up = self._asleep = False
 
     def capture(self, pixels: bytearray) -> None:
-        if self._asleep:
+        if not self._is_set_up:
+            self._set_up()
+        elif self._asleep:
             self._set_asleep(False)
             self._expose()
         self._expose()
@@ -63,8 +54,28 @@ class ArducamMega:
         _shrink(self._frame, pixels, self._geometry)
 
     def sleep(self) -> None:
-        if not self._asleep:
+        """A module starts awake, so it needs this even if it was never used."""
+        if not self._asleep and self._identify():
             self._set_asleep(True)
+
+    def _set_up(self) -> None:
+        self._configure(_RESET, 0x40)
+        if not self._identify():
+            raise OSError("the camera is no Arducam Mega that specinf knows: its id is 0x%02x" % self._id)
+        self._set_asleep(False)  # a reboot leaves the module as it was
+        self._configure(_FORMAT, 2)  # RGB565
+        self._configure(_RESOLUTION, (0 if self._id >= _FIRST_NEW_ID else 10) + (self._side == 128))
+        started = time.ticks_ms()
+        while time.ticks_diff(time.ticks_ms(), started) < _WARM_UP_MS:
+            self._expose()
+        self._is_set_up = True
+
+    def _identify(self) -> bool:
+        self._id = self._read(_SENSOR_ID)
+        is_known = _FIRST_ID <= self._id <= _LAST_ID
+        if is_known:
+            self._configure(_SENSOR_ADDRESS, 0x78)
+        return is_known
 
     def _expose(self) -> None:
         self._write(_FIFO_CONTROL, 1)  # clear the flag

@@ -10,6 +10,7 @@ import specinf_settings as settings  # noqa: E402
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from specinf_boards.base import BaseBoard, SleepingLink
+    from specinf_node.interfaces import NodeModel
     from specinf_node.loop import Loop
     from specinf_node.sampling import SamplingNode
 
@@ -29,17 +30,17 @@ def make_board() -> "BaseBoard":
 
 
 def make_node(board: "BaseBoard") -> "Loop | SamplingNode":
-    node = _sampling_node(board) if settings.SENSOR else _camera_node(board)
+    node = _sampling_node(board, settings.SENSOR) if settings.SENSOR else _camera_node(board)
     gc.threshold(-1)
-    board.link.in_session = lambda: node.uplink.accepted
+    board.link.session = lambda: node.uplink.channel
     return node
 
 
-def _sampling_node(board: "BaseBoard") -> "SamplingNode":
+def _sampling_node(board: "BaseBoard", sensor: str) -> "SamplingNode":
     from specinf_boards.sensors import SENSORS
     from specinf_node.sampling import SamplingNode
 
-    return SamplingNode(board, SENSORS[settings.SENSOR](board), settings.KEY)
+    return SamplingNode(board, SENSORS[sensor](board), settings.KEY)
 
 
 def _camera_node(board: "BaseBoard") -> "Loop":
@@ -51,7 +52,7 @@ def _camera_node(board: "BaseBoard") -> "Loop":
         from specinf_node.streaming import StreamingNode
     else:
         from specinf_node.node import Node
-    import specinf_model as model
+    model: "NodeModel" = __import__("specinf_model")
 
     gate = Gate(model, settings.PERIOD_MS, settings.COSTS)
     if settings.STREAMS:

@@ -11,12 +11,12 @@ from specinf_node.compat import const
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Protocol
+    from typing import Any, Protocol
 
     from specinf_node.interfaces import Link
 
     class SleepingLink(Link, Protocol):
-        in_session: "Callable[[], bool]"
+        session: "Callable[[], object]"  # gives something new each time that a host proves its key
 
         def rest(self, deep: bool) -> None:
             """The board is about to sleep."""
@@ -45,7 +45,7 @@ class BaseBoard:
     MAINTENANCE_MS = 3000
     PLAYS_BACK = False  # whether the camera is a recording, of which no frame should be missed
 
-    ticks_ms = staticmethod(time.ticks_ms)
+    ticks_ms: "Callable[..., Any]" = staticmethod(time.ticks_ms)
     random = staticmethod(os.urandom)
 
     def __init__(self, link: "SleepingLink", shape: "tuple[int, int, int]", harvests: bool) -> None:

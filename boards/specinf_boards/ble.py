@@ -9,6 +9,7 @@ from specinf_node.compat import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _CONNECTED = const(1)
@@ -29,12 +30,16 @@ class BleLink:
     """
 
     def __init__(self, name: str, connect_ms: int) -> None:
-        self.in_session = lambda: True
+        self.session: "Callable[[], object]" = lambda: None
         self._name = name
         self._connect_ms = connect_ms
-        self._radio = bluetooth.BLE()
+        self._radio: "Any" = bluetooth.BLE()  # the published stubs have wrong signatures
         self._advertising = False
         self._has_waited = False  # for a host, since the last sleep
+        self._session_before: object = None  # as it was when the central connected
+        self._connected_at = time.ticks_ms()
+        self._written = False
+        self._unread = b""
         self._forget_central()
 
     def readinto(self, buffer: bytearray) -> int:
@@ -67,7 +72,7 @@ class BleLink:
 
     def wait(self, timeout_ms: int) -> None:
         started = time.ticks_ms()
-        while not (self._written or self._unread) and time.ticks_diff(time.ticks_ms(), started) < timeout_ms:
+        while not (self._written or self._unread) and _ms_since(started) < timeout_ms:
             self._tend()
             time.sleep_ms(1)
 
@@ -83,25 +88,23 @@ class BleLink:
 
     def _tend(self) -> None:
         if self._central is None:
-            if not self._connect_ms:
+            if not self._connect_ms or self._radio.active():
                 self._advertise()
-        elif self.in_session():
-            self._trusted_at = time.ticks_ms()
-        elif time.ticks_diff(time.ticks_ms(), self._trusted_at) > _STRANGER_MS:
+        elif self.session() is self._session_before and _ms_since(self._connected_at) > _STRANGER_MS:
             self._drop_central()  # or anyone could keep the host out by holding the one connection
 
     def _wait_for_host(self) -> None:
         self._advertise()
         self._has_waited = True
         started = time.ticks_ms()
-        while not self._subscribed and time.ticks_diff(time.ticks_ms(), started) < self._connect_ms:
+        while not self._subscribed and _ms_since(started) < self._connect_ms:
             time.sleep_ms(1)
 
     def _advertise(self) -> None:
         if self._advertising or self._central is not None:
             return
         radio = self._radio
-        service = bluetooth.UUID(gatt.SERVICE)
+        service: "Any" = bluetooth.UUID(gatt.SERVICE)
         if not radio.active():
             radio.active(True)
             radio.config(gap_name=self._name, mtu=_PREFERRED_MTU)
@@ -117,7 +120,7 @@ class BleLink:
         radio.gap_advertise(_ADVERTISING_US, adv_data=flags_and_name, resp_data=_field(0x07, bytes(service)))
 
     def _drop_central(self) -> None:
-        self._trusted_at = time.ticks_ms()
+        self._connected_at = time.ticks_ms()
         try:
             self._radio.gap_disconnect(self._central)
         except (OSError, TypeError):  # it has just gone by itself
@@ -128,11 +131,11 @@ class BleLink:
         self._mtu = gatt.LEAST_MTU
         self._subscribed = self._written = False
         self._unread = b""
-        self._trusted_at = time.ticks_ms()
 
     def _on_event(self, event: int, data: "Any") -> None:
         if event == _CONNECTED:
-            self._trusted_at = time.ticks_ms()
+            self._connected_at = time.ticks_ms()
+            self._session_before = self.session()
             self._central = data[0]
             self._advertising = False
         elif event == _DISCONNECTED:
@@ -142,6 +145,10 @@ class BleLink:
         elif event == _WRITTEN and data[1] == self._to_node:
             # MicroPython does not report a subscription, but a host writes only once it has made one.
             self._subscribed = self._written = True
+
+
+def _ms_since(ticks: "Any") -> int:
+    return time.ticks_diff(time.ticks_ms(), ticks)
 
 
 def _field(kind: int, value: bytes) -> bytes:

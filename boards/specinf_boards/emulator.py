@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class Board(BaseBoard):
     MACHINE = "specinf emulator"
-    HEAP_KB = (256,)
+    HEAP_KB = (16384,)  # at most
     DISK_KB = 4096
     HAS_BLE = False
     LARGEST_SIDE = 4096

@@ -37,10 +37,11 @@ class OpenMvBoard(BaseBoard):
         return True
 
     def rest_camera(self, deep: bool) -> None:
-        # The firmware powers the sensor at boot, so one that is found must be shut down even if never used.
-        camera = self._camera or (csi.CSI() if deep and csi.devices() else None)
-        if camera:
-            camera.sleep(True)
+        # The firmware powers the sensor at boot, so it must be put to sleep even if it was never used.
+        if csi.devices():
+            camera = self._camera or csi.CSI()
+            if not self._asleep:
+                camera.sleep(True)
             self._asleep = True
             if deep:
                 camera.shutdown(True)

@@ -27,16 +27,11 @@ class Board(BaseBoard):
     _camera: "ArducamMega | None" = None
 
     def capture(self, pixels: bytearray) -> bool:
-        if not self._camera:
-            pin = machine.Pin
-            bus = machine.SPI(0, 8_000_000, sck=pin(18), mosi=pin(19), miso=pin(16))
-            self._camera = ArducamMega(bus, pin(17, pin.OUT, value=1), self.shape)
-        self._camera.capture(pixels)
+        self._module().capture(pixels)
         return True
 
     def rest_camera(self, deep: bool) -> None:
-        if self._camera:
-            self._camera.sleep()
+        self._module().sleep()
 
     def doze(self, duration_ms: int) -> None:
         """Any interrupt ends a lightsleep, so it is taken up again."""
@@ -48,3 +43,10 @@ class Board(BaseBoard):
         """This port's deepsleep is one lightsleep and a reset, so it would wake early."""
         self.doze(duration_ms)
         machine.reset()
+
+    def _module(self) -> ArducamMega:
+        if not self._camera:
+            pin = machine.Pin
+            bus = machine.SPI(0, 8_000_000, sck=pin(18), mosi=pin(19), miso=pin(16))
+            self._camera = ArducamMega(bus, pin(17, pin.OUT, value=1), self.shape)
+        return self._camera

@@ -3,6 +3,10 @@
 import select
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 
 class UsbLink:
     def __init__(self) -> None:
@@ -14,7 +18,7 @@ class UsbLink:
         self._writable = select.poll()
         self._writable.register(self._output, select.POLLOUT)
         self._byte = bytearray(1)
-        self.in_session = lambda: True
+        self.session: "Callable[[], object]" = lambda: None
 
     def readinto(self, buffer: bytearray) -> int:
         # A read waits until its buffer is full, and nothing says how much has come: hence a byte at a time.

@@ -119,6 +119,19 @@ def test_the_host_finds_a_node_again_after_each_deep_sleep(small_model, monkeypa
     assert host.of(Result)[0].volts == pytest.approx(4.5, abs=0.02)
 
 
+def test_a_harvesting_node_on_other_power_takes_a_second_host(small_model, monkeypatch):
+    air = Air(monkeypatch)
+
+    async def listen(node):
+        async with air.joining(node):
+            for _ in range(2):
+                async with serving(BareHost(small_model, key_for(PORCH))) as host:
+                    await until(lambda: host.of(Booted))
+
+    with start_porch(small_model, capacitor_f=1, period_s=1, volts=0) as node:
+        asyncio.run(listen(node))
+
+
 def test_one_scan_finds_a_camera_and_a_fast_stream_node(small_model, monkeypatch):
     air = Air(monkeypatch)
 

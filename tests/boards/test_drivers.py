@@ -39,6 +39,8 @@ def test_a_driver_measures_captures_sleeps_and_remembers(small_model, name):
         assert board.evaluate("board.millivolts()") == pytest.approx(5400, abs=2)
         assert not board.evaluate("board.in_safe_mode()")
         assert logged(board, "camera") == [], "reading the voltage starts nothing costly"
+        board.run("board.sleep(1)")
+        assert logged(board, "camera") == ["asleep"], "a camera that was never used still draws power"
 
         assert np.array_equal(captured(board, (32, 32, 3)), quarters(32, 32, 3)), (
             "the first frame is not dark"
@@ -81,8 +83,9 @@ def test_each_generation_of_arducam_sleeps_and_wakes(small_model, camera_id):
 
 def test_a_missing_arducam_is_an_error_and_not_a_hang(small_model):
     with start_board("pico2-w", small_model, main=False, camera_id=0) as board:
+        board.run(MAKE_BOARD)
         with pytest.raises(RuntimeError, match="check its wiring"):
-            board.run(f"{MAKE_BOARD}; board.capture(bytearray(2048))")
+            board.run("board.capture(bytearray(2048))")
 
 
 def test_the_pico_sleeps_its_whole_time_through_interrupts(small_model):

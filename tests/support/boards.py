@@ -1,4 +1,4 @@
-"""Real boards' bundles on the emulated core, with stand-ins for what their stock firmware adds to MicroPython.
+"""Real boards' bundles on the emulated core, with stand-ins for what their firmware adds to MicroPython.
 
 The facts here are from the makers' sources (OpenMV 5.0 and MicroPython 1.28), never from specinf's drivers.
 """
@@ -41,7 +41,16 @@ def stand_ins():
 
 
 def start_board(
-    name, model=None, *, main=True, volts=0, grounded=(), camera_id=0x86, skip_sleep=False, **choices
+    name,
+    model=None,
+    *,
+    main=True,
+    volts=0,
+    grounded=(),
+    camera_id=0x86,
+    skip_sleep=False,
+    heap_bytes=None,
+    **choices,
 ):
     """Without `main` it starts at the REPL. `choices` are a Setup's."""
     files = bundle_files(Setup(Driver.load(name), model, **choices))
@@ -51,7 +60,7 @@ def start_board(
     return start_emulator(
         stand_ins() | files,
         desktop={file: json.dumps(content).encode() for file, content in wiring.items()} | {"log": b""},
-        heap_bytes=[1024 * kilobytes for kilobytes in FACTS[name]["heap_kb"]],
+        heap_bytes=heap_bytes or [1024 * kilobytes for kilobytes in FACTS[name]["heap_kb"]],
         skip_sleep=skip_sleep,
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from specinf_tools.flashing.options import read_setup, setup_options
+from specinf_tools.flashing.options import setup_options
 
 
 @click.command("bundle")
@@ -19,12 +19,13 @@ from specinf_tools.flashing.options import read_setup, setup_options
     help="[default: firmware/build in a checkout, or else bundle]",
 )
 @setup_options
-def command(board: str, output: Path | None, **choices: Any) -> None:
+def command(board: str, output: Path | None, model: str, **choices: Any) -> None:
     """Lay out a node's files, so that mpremote can copy them to the board."""
-    from specinf_tools.flashing.bundle import bundle_files, write_bundle
+    from specinf_host.model import Model
+    from specinf_tools.flashing.bundle import Setup, bundle_files, write_bundle
     from specinf_tools.flashing.drivers import Driver
 
-    setup = read_setup(Driver.load(board), **choices)
+    setup = Setup(Driver.load(board), None if choices["sensor"] else Model.load(model), **choices)
     files = bundle_files(setup)
     needs_card = setup.needs_card()
     folder = output or Path("firmware/build" if Path("firmware/specinf_node").is_dir() else "bundle")

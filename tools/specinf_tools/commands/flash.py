@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from specinf_tools.flashing.options import read_setup, setup_options
+from specinf_tools.flashing.options import setup_options
 
 ANSWER_S = 90  # longer than any board's default sleep
 
@@ -21,7 +21,7 @@ ANSWER_S = 90  # longer than any board's default sleep
     help="Wait for a sleeping board's port.",
 )
 @setup_options
-def command(port: str | None, board: str | None, wait_s: float | None, **choices: Any) -> None:
+def command(port: str | None, board: str | None, wait_s: float | None, model: str, **choices: Any) -> None:
     """Put the firmware on a board and test it there.
 
     PORT is needed only when several boards are plugged in.
@@ -30,14 +30,16 @@ def command(port: str | None, board: str | None, wait_s: float | None, **choices
     from rich.progress import Progress
 
     from specinf_host.errors import UserError
+    from specinf_host.model import Model
     from specinf_tools.flashing import install
-    from specinf_tools.flashing.bundle import bundle_files
+    from specinf_tools.flashing.bundle import Setup, bundle_files
     from specinf_tools.flashing.drivers import Driver, driver_for
     from specinf_tools.flashing.firmware import Firmware
     from specinf_tools.flashing.terminal import take_over
 
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     named = Driver.load(board) if board else None
+    loaded = None if choices["sensor"] else Model.load(model)
     patience_s = ANSWER_S if wait_s is None else wait_s
     waiting = f"Waiting up to {patience_s:g} s for the board to wake. Its reset button is quicker."
     with take_over(port, patience_s, wait_s is not None, lambda: console.print(waiting)) as terminal:
@@ -46,7 +48,7 @@ def command(port: str | None, board: str | None, wait_s: float | None, **choices
             console.print(f"{terminal.port}: {firmware}")
             if complaint := firmware.complaint():
                 raise UserError(complaint)
-            setup = read_setup(named or driver_for(firmware.machine), **choices)
+            setup = Setup(named or driver_for(firmware.machine), loaded, **choices)
             if complaint := firmware.complaint(setup.driver, bool(setup.ble_name)):
                 raise UserError(complaint)
             files = bundle_files(setup)
@@ -66,7 +68,7 @@ def command(port: str | None, board: str | None, wait_s: float | None, **choices
         console.print(_times_table(times_us))
     address = shlex.quote(f"ble://{setup.ble_name}" if setup.ble_name else terminal.port)
     if setup.model:
-        console.print(f"Now run: specinf-host listen {address} --model {shlex.quote(choices['model'])}")
+        console.print(f"Now run: specinf-host listen {address} --model {shlex.quote(model)}")
     else:
         console.print(f"Now give a camera's listen the option: --audio {address}")
 

@@ -76,7 +76,8 @@ def _source_addresses() -> list[str]:
 
 def _build(archive: Path, image: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive) as source:
-        source.extractall(scratch, filter="tar")
+        source.extraction_filter = getattr(tarfile, "tar_filter", None)  # Debian 12's Python has none
+        source.extractall(scratch)
         (tree,) = Path(scratch).iterdir()
         port = shutil.copytree(PORT, tree / "ports" / "specinf")
         make = ["make", "--silent", f"--jobs={os.cpu_count()}", f"PYTHON={sys.executable}"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from specinf_host.frontend import camera_bytes
 from specinf_host.model import Model
-from specinf_tools.emulator.qemu import HEAP_BYTES, Emulator
+from specinf_tools.emulator.qemu import HEAP_BYTES, MOST_HEAP_BYTES, Emulator
 from specinf_tools.flashing.bundle import Setup, bundle_files, heap_bytes
 from specinf_tools.flashing.drivers import Driver
 
@@ -33,5 +33,6 @@ def start_node(
         "frames": b"".join(map(camera_bytes, frames)),
         "millivolts": np.array(list(millivolts), "<u2").tobytes(),
     }
-    options.setdefault("heap_bytes", max(HEAP_BYTES, 2 * heap_bytes(model)))
+    needed = heap_bytes(model)
+    options.setdefault("heap_bytes", HEAP_BYTES if needed <= HEAP_BYTES else min(2 * needed, MOST_HEAP_BYTES))
     return Emulator(files, desktop=desktop, **options)

@@ -16,6 +16,7 @@ from littlefs import LittleFS
 from specinf_tools.emulator.build import firmware_image
 
 HEAP_BYTES = 256 * 1024
+MOST_HEAP_BYTES = 16 << 20
 DISK_BLOCKS, DISK_BLOCK_BYTES = 1024, 4096  # as port/main.c mounts it
 RAW_PROMPT = b"raw REPL; CTRL-B to exit\r\n>"
 
@@ -27,7 +28,7 @@ class Emulator:
     `readinto(name, offset, buffer)` and `append(name, buffer)`, and to `count(function, *arguments)`.
     The folder starts with the files of `desktop`.
 
-    `heap_bytes` is one size or up to four blocks, 16 MB in all. With `exact`, a busy core's clock advances
+    `heap_bytes` is one size or up to four blocks. With `exact`, a busy core's clock advances
     by instructions, which makes counts exact; otherwise it keeps real time. With `skip_sleep`, lightsleep
     and deepsleep only move the clock. Every boot starts the clock at `first_tick_ms`.
     """

@@ -24,8 +24,9 @@ PREFIX = "specinf_"  # of everything but main.py at the top of a node's disk
 SETTINGS_FORMAT = 1
 STEADY_PERIOD_S = 1
 # What a node takes beside its model and its frames, rounded up from the emulated board's figures.
-FIRMWARE_HEAP_BYTES = 64 * 1024
+FIRMWARE_HEAP_BYTES = 96 * 1024
 FIRMWARE_DISK_BYTES = 48 * 1024
+STREAM_RING_BYTES = 128 * 1024
 NO_HEAP, NO_DISK = "has too little heap", "needs an SD card"
 
 
@@ -49,7 +50,7 @@ class Setup:
             raise UserError(
                 f"the {board}'s frames are too small for {self.model.name}: train a smaller model"
             )
-        if self.model and _packs_samples(self.model) and not constants.get("PLAYS_BACK"):
+        if self.model and _packs_samples(self.model) and not self.driver.plays_back:
             raise UserError(f"{self.model.name}'s frames hold a sensor's samples: give a model for a camera")
         if self.sensor and {"microphone": "I2S_PINS", "imu": "I2C_PINS"}[self.sensor] not in constants:
             raise UserError(f"the {board} has no bus for that sensor: a pico2-w takes either kind")
@@ -69,6 +70,8 @@ class Setup:
         own_profile = self.driver.name if self.driver.name in shipped_names() else "reference"
         profile = Profile.load(self.profile or own_profile)
         harvests = self.capacitor_f is not None
+        if harvests and not (self.profile or own_profile == self.driver.name or self.driver.plays_back):
+            raise UserError(f"the gate must know what the {self.driver.name} draws: give --profile")
         capacitor_f = profile.capacitor_f if self.capacitor_f is None else self.capacitor_f
         period_s = profile.period_s if harvests else STEADY_PERIOD_S
         if self.period_s is not None:
@@ -151,9 +154,9 @@ def disk_bytes(files: dict[str, bytes], block_bytes: int) -> int:
 
 def heap_bytes(model: Model) -> int:
     """About how much heap a node with this model needs."""
-    frames = 1 if model.network else 2 * model.frames
     frame_bytes = 2 * model.height * model.width * model.channels
-    return FIRMWARE_HEAP_BYTES + model_program(model).heap_bytes + (frames + 1) * frame_bytes
+    ring_bytes = frame_bytes if model.network else max(2 * model.frames * frame_bytes, STREAM_RING_BYTES)
+    return FIRMWARE_HEAP_BYTES + model_program(model).heap_bytes + frame_bytes + ring_bytes
 
 
 def shortfall(driver: Driver, model_heap_bytes: int, model_file_bytes: int) -> str | None:

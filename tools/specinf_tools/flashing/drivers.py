@@ -23,6 +23,10 @@ class Driver:
     def name(self) -> str:
         return self.module.replace("_", "-")
 
+    @property
+    def plays_back(self) -> bool:
+        return self.constants.get("PLAYS_BACK", False)
+
     @classmethod
     def load(cls, name: str) -> "Driver":
         """A shipped board's driver, by its name, or a driver's file."""

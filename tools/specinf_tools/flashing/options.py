@@ -1,15 +1,10 @@
 """The options that `bundle` and `flash` share."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from specinf_host.cli import model_option
-
-if TYPE_CHECKING:
-    from specinf_tools.flashing.bundle import Setup
-    from specinf_tools.flashing.drivers import Driver
 
 _OPTIONS = [
     model_option,
@@ -29,10 +24,3 @@ def setup_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
-
-
-def read_setup(driver: "Driver", model: str, sensor: str | None, **choices: Any) -> "Setup":
-    from specinf_host.model import Model
-    from specinf_tools.flashing.bundle import Setup
-
-    return Setup(driver, None if sensor else Model.load(model), sensor, **choices)

@@ -1,6 +1,7 @@
 """Finds a board and holds it at MicroPython's raw REPL, through mpremote, with a timeout on every call."""
 
 import ast
+import errno
 import io
 import os
 import time
@@ -132,7 +133,8 @@ def _answers(path: str, may_appear: bool) -> bool:
     except OSError as error:
         # A port that has only just appeared may still lack its permissions.
         if not may_appear or (os.path.exists(path) and time.time() - os.stat(path).st_ctime > 2):
-            raise UserError(explain(path, error)) from None
+            asleep = "; --wait waits for one that is asleep" if error.errno == errno.ENOENT else ""
+            raise UserError(explain(path, error) + asleep) from None
         return False
     with line, suppress(OSError):
         line.timeout, line.write_timeout = ATTEMPT_S / KNOCKS, ATTEMPT_S

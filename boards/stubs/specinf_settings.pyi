@@ -1,0 +1,13 @@
+"""What `bundle` writes for one node."""
+
+from specinf_boards.base import BaseBoard
+
+Board: type[BaseBoard]
+SHAPE: tuple[int, int, int]
+STREAMS: bool
+SENSOR: str | None
+PERIOD_MS: int
+COSTS: dict[str, int] | None
+BLE_NAME: str | None
+CONNECT_MS: int
+KEY: bytes | None

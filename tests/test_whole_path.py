@@ -1,0 +1,57 @@
+"""From the commands that a user types to commits, on real MicroPython."""
+
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from specinf_host.frontend import camera_bytes
+from specinf_host.images import read_images
+from specinf_host.model import SHIPPED, Model
+from support.emulator import need_emulator, start_emulator
+from support.hosts import host, json_lines, of_kind
+from support.nodes import program
+
+PHOTOGRAPHS = SHIPPED / "demo" / "photographs"
+MANUAL = Path(__file__).parents[1] / "docs" / "getting-started.md"
+
+
+def assert_commits_follow_the_photographs(port):
+    model = Model.load("cifar10")
+    images = read_images([PHOTOGRAPHS], model.shape)
+    listened = host("listen", port, "--count", len(images.pixels), "--json")
+    assert listened.returncode == 0, listened.stderr
+    lines = json_lines(listened.stdout)
+    commits = sorted(of_kind("commit", lines), key=lambda commit: commit["window"])
+    assert [commit["window"] for commit in commits] == list(range(len(images.pixels)))
+    right = [commit["label"] == label for commit, label in zip(commits, images.labels, strict=True)]
+    assert sum(right) >= 0.7 * len(right)
+    first_bytes = {line["id"]: line["bytes"] for line in of_kind("speculate", lines)}
+    assert any(commit["bytes"] > first_bytes[commit["id"]] for commit in commits), "layers were asked for"
+
+
+def test_the_manuals_mpremote_commands_flash_a_node_whose_results_commit(tmp_path):
+    (commands,) = re.findall(r"```\w*\n(specinf-tools bundle .*?)```", MANUAL.read_text(), re.DOTALL)
+    (tmp_path / "firmware" / "specinf_node").mkdir(parents=True)  # as in a checkout
+    frames = camera_bytes(read_images([PHOTOGRAPHS], Model.load("cifar10").shape).pixels)
+    with start_emulator(desktop={"frames": frames}, heap_bytes=320 << 10) as board:
+        as_emulated = commands.replace("openmv-rt1062", "emulator").replace("/dev/ttyACM0", board.port)
+        for command in as_emulated.splitlines():
+            done = program(*shlex.split(command), cwd=tmp_path)
+            assert done.returncode == 0, done.stdout + done.stderr
+        assert "mpremote" in commands and "reset" in commands
+        assert_commits_follow_the_photographs(board.port)
+
+
+def test_emulate_prints_its_port_and_runs_until_stopped():
+    need_emulator()
+    command = [Path(sys.executable).with_name("specinf-tools"), "emulate", "--images", PHOTOGRAPHS]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as emulate:
+        try:
+            port = emulate.stdout.readline().strip()
+            assert_commits_follow_the_photographs(port)
+        finally:
+            emulate.send_signal(signal.SIGTERM)
+        assert emulate.wait(60) == 0

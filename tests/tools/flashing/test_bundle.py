@@ -1,0 +1,143 @@
+import stat
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from specinf_host.errors import UserError
+from specinf_host.keys import key_for, key_path
+from specinf_host.messages import Layer, Progress, Result
+from specinf_host.model import Model
+from specinf_tools.emulator.node import start_node
+from specinf_tools.flashing.bundle import Setup, bundle_files, heap_bytes, write_bundle
+from specinf_tools.flashing.drivers import Driver
+from support.boards import FACTS, start_board
+from support.emulator import need_emulator
+from support.hosts import assert_refused
+from support.listening import BareHost
+from support.nodes import program
+
+MY_BOARD = """\
+from specinf_boards.openmv import OpenMvBoard
+
+
+class Board(OpenMvBoard):
+    MACHINE = "Mine"
+    HEAP_KB = (512,)
+    DISK_KB = 1024
+    HAS_BLE = False
+    LARGEST_SIDE = 240
+"""
+
+
+def setup_for(name, model, **choices):
+    return Setup(Driver.load(name), model, **choices)
+
+
+@pytest.mark.parametrize("name", FACTS)
+def test_the_shipped_model_runs_in_each_boards_heap_and_fits_its_disk_or_asks_for_a_card(name):
+    model = Model.load("cifar10")
+    with start_board(name, model, main=False) as board:
+        board.run("from specinf_boards.assembly import *")
+        board.write(b"make_node(make_board()).run()\x04")
+        host = BareHost(model, layers=3).listen(board.port, lambda host: len(host.of(Layer)) == 3)
+    assert host.of(Result)[0].exit >= 1
+    size = sum(map(len, bundle_files(setup_for(name, model)).values()))
+    assert setup_for(name, model).needs_card() == (size > 1024 * Driver.load(name).constants["DISK_KB"])
+
+
+def test_the_estimate_of_the_heap_is_enough_with_a_key_too():
+    model = Model.load("cifar10")
+    with start_board(
+        "nicla-vision", model, main=False, ble_name="porch", heap_bytes=heap_bytes(model)
+    ) as board:
+        board.run("from specinf_boards.assembly import *; node = make_node(make_board()); node.turn()")
+        board.run("import specinf_node.security")
+        assert board.evaluate("node.captures") == 1
+
+
+def test_a_streaming_model_runs(small_model, tmp_path):
+    need_emulator()
+    model = replace(small_model, folder=tmp_path, network=None, frames=1, frame_hz=25)
+    model.save()
+    (tmp_path / "coder.json").write_bytes((small_model.folder / "coder.json").read_bytes())
+    with start_node(model, np.zeros((30, *model.shape), np.uint8)) as board:
+        BareHost(model).listen(
+            board.port, lambda host: any(seen.captures == 30 for seen in host.of(Progress))
+        )
+
+
+def test_a_bundle_is_native_code_for_armv7m_and_holds_only_what_it_needs(small_model):
+    files = bundle_files(setup_for("openmv-h7", small_model))
+    assert list(files)[-1] == "main.py"
+    assert files["specinf_model.mpy"][:3] == bytes([ord("M"), 6, 5 << 2 | 3])
+    drivers = {name.split("/")[1] for name in files if name.startswith("specinf_boards/")}
+    assert drivers == {
+        f"{name}.mpy" for name in ("__init__", "assembly", "base", "openmv", "openmv_h7", "usb")
+    }
+
+
+def test_a_new_board_is_one_file(small_model, tmp_path):
+    (tmp_path / "my_board.py").write_text(MY_BOARD)
+    done = program(
+        "specinf-tools", "bundle", "--board", "my_board.py", "--model", small_model.folder, cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    assert {"my_board.mpy", "openmv.mpy"} <= {path.name for path in tmp_path.glob("bundle/specinf_boards/*")}
+    with pytest.raises(UserError, match="--profile"):
+        setup_for(str(tmp_path / "my_board.py"), small_model, capacitor_f=1).settings()
+
+
+def test_a_bundle_replaces_an_earlier_one_and_nothing_else(small_model, tmp_path):
+    write_bundle(bundle_files(setup_for("pico2-w", small_model)), tmp_path / "out")
+    (tmp_path / "out" / "notes.txt").touch()
+    write_bundle(bundle_files(setup_for("openmv-h7", small_model)), tmp_path / "out")
+    assert (tmp_path / "out" / "notes.txt").exists() and not list(tmp_path.rglob("pico2_w.mpy"))
+    (tmp_path / "main.py").write_text("mine")
+    with pytest.raises(UserError, match="is no bundle"):
+        write_bundle(bundle_files(setup_for("openmv-h7", small_model)), tmp_path)
+    assert (tmp_path / "main.py").read_text() == "mine"
+
+
+def test_each_ble_node_gets_a_key_that_only_its_owner_can_read(small_model, tmp_path):
+    for name in ("porch", "shed"):
+        write_bundle(bundle_files(setup_for("pico2-w", small_model, ble_name=name)), tmp_path / name)
+    key = key_for("ble://porch")
+    assert len(key) == 16 and key != key_for("ble://shed") and key_for("/dev/ttyACM0") is None
+    assert setup_for("pico2-w", small_model, ble_name="porch").settings()["KEY"] == key
+    for path in (key_path("porch"), tmp_path / "porch" / "specinf_settings.py"):
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_a_missing_or_damaged_key_is_explained():
+    with pytest.raises(UserError, match="flash --ble porch"):
+        key_for("ble://porch")
+    key_path("porch").parent.mkdir(parents=True)
+    key_path("porch").write_bytes(b"\xef\xbb\xbf" + b"AB" * 16 + b"\r\n")
+    assert key_for("ble://porch") == b"\xab" * 16
+    key_path("porch").write_text("abc")
+    with pytest.raises(UserError, match="hexadecimal"):
+        key_for("ble://porch")
+
+
+@pytest.mark.parametrize(
+    ("board", "choices", "complaint"),
+    [
+        ("openmv-h7", {"ble_name": "porch"}, "has no BLE"),
+        ("pico2-w", {"ble_name": "../porch"}, "cannot name a BLE node"),
+        ("pico2-w", {"ble_name": ""}, "cannot name a BLE node"),
+        ("pico2-w", {"capacitor_f": 0}, "out of range"),
+        ("pico2-w", {"period_s": float("nan")}, "out of range"),
+        ("pico2-w", {"profile": "reference"}, "--capacitor"),
+        ("pico2-w", {"sensor": "microphone", "ble_name": "porch"}, "more than BLE carries"),
+        ("pico2-w", {"sensor": "imu", "capacitor_f": 1}, "steady power"),
+        ("openmv-h7", {"sensor": "microphone"}, "no bus"),
+    ],
+)
+def test_choices_that_cannot_work_are_refused(small_model, board, choices, complaint):
+    with pytest.raises(UserError, match=complaint):
+        bundle_files(setup_for(board, None if "sensor" in choices else small_model, **choices))
+
+
+def test_an_unknown_board_gets_one_line(tmp_path):
+    assert_refused(program("specinf-tools", "bundle", "--board", "esp32", cwd=tmp_path), "openmv-rt1062")

@@ -1,0 +1,181 @@
+"""`flash` and `doctor` on the emulated board."""
+
+import json
+import os
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from specinf_host.errors import UserError
+from specinf_host.frontend import camera_bytes
+from specinf_host.links.serial import open_port
+from specinf_host.messages import Result
+from specinf_tools.emulator.node import start_node
+from specinf_tools.flashing import diagnosis, install, terminal
+from specinf_tools.flashing.bundle import Setup, bundle_files
+from specinf_tools.flashing.drivers import Driver
+from specinf_tools.flashing.firmware import Firmware
+from specinf_tools.flashing.terminal import take_over
+from support.boards import start_board
+from support.emulator import need_emulator, start_emulator
+from support.hosts import assert_refused
+from support.listening import BareHost
+from support.nodes import program
+
+FRAMES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), np.uint8)
+SLEEPER = "import machine, time\ntime.sleep_ms(150)\nmachine.deepsleep(1500)"
+CRASHER = "import machine, time\ntime.sleep_ms(150)\nprint('Traceback')\nmachine.reset()"
+
+
+@pytest.fixture(autouse=True)
+def no_radio(monkeypatch):
+    """Keeps doctor away from this machine's own Bluetooth."""
+    monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", "unix:path=/nonexistent")
+
+
+@pytest.fixture
+def files(small_model):
+    return bundle_files(Setup(Driver.load("emulator"), small_model))
+
+
+@pytest.fixture(scope="module")
+def firmware():
+    with start_emulator() as board, take_over(board.port, 60) as held:
+        return Firmware.read(held)
+
+
+def flash(board, model, *options):
+    return program("specinf-tools", "flash", board.port, "--model", model.folder, *options)
+
+
+def assert_flashes(board, model):
+    done = flash(board, model)
+    assert done.returncode == 0, done.stderr
+    BareHost(model).listen(board.port, lambda host: host.of(Result))
+    return done.stdout
+
+
+@pytest.mark.parametrize("main", [SLEEPER, CRASHER], ids=["sleeping", "crashing"])
+def test_flash_takes_over_a_board_and_keeps_its_old_main(small_model, main):
+    with start_emulator({"main.py": main}, desktop={"frames": camera_bytes(FRAMES)}) as board:
+        printed = assert_flashes(board, small_model)
+        assert board.evaluate("open('main.py.old').read()") == main
+    assert "armv7emsp" in printed and "stage 3" in printed and printed.count(" ms") == 12
+
+
+def test_flash_replaces_a_running_node(small_model):
+    need_emulator()
+    with start_node(small_model, FRAMES) as board:
+        assert ".old" not in assert_flashes(board, small_model)
+
+
+def test_an_interrupted_flash_leaves_the_repl_since_main_is_copied_last(small_model, files):
+    with start_emulator(files, desktop={"frames": camera_bytes(FRAMES)}) as board:
+        with take_over(board.port, 60) as held:
+            install.clear(held)
+            install.copy(held, dict(list(files.items())[:5]) | {"main.py": files["main.py"]}, lambda _: None)
+            board.power_cycle()
+        assert b"Traceback" not in board.read_until(b">>> ")
+        assert "main.py" not in board.evaluate("__import__('os').listdir()")
+        assert_flashes(board, small_model)
+
+
+def test_the_golden_vectors_catch_a_wrong_weight(small_model, files):
+    weights = bytearray(files["specinf_model.bin"])
+    weights[-2000:-8] = bytes(byte ^ 0x40 for byte in weights[-2000:-8])
+    with (
+        start_emulator(files | {"specinf_model.bin": bytes(weights)}) as board,
+        take_over(board.port, 60) as held,pytest.raises(UserError, match="is not the desktop's")
+    ):
+        install.self_test(held, small_model)
+
+
+def test_the_self_test_needs_the_camera(small_model):
+    with start_board("openmv-h7", small_model, camera_id=0) as board, take_over(board.port, 60) as held:
+        with pytest.raises(UserError, match="Failed to detect the image sensor"):
+            install.self_test(held, small_model)
+
+
+def test_too_small_a_heap_fails_the_self_test_and_installs_no_main(small_model):
+    with start_emulator(heap_bytes=90 << 10) as board:
+        assert_refused(flash(board, small_model), "smaller model")
+        assert "main.py" not in board.evaluate("__import__('os').listdir()")
+
+
+def test_a_refusal_leaves_the_old_node_running(small_model):
+    need_emulator()
+    with start_node(small_model, FRAMES) as board:
+        assert_refused(flash(board, small_model, "--board", "openmv-h7"), "leave --board out")
+        BareHost(small_model).listen(board.port, lambda host: host.of(Result))
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"mpy": 7 << 10 | 2 << 8 | 6}, "loads .mpy 6.2"),
+        ({"mpy": 7 << 10 | 5}, "loads .mpy 5.0"),
+        ({"has_dsp": False}, "DSP"),
+        ({"machine": "OPENMV4 with STM32H743"}, "OpenMV's firmware, 5.0"),
+    ],
+)
+def test_firmware_that_cannot_run_the_bundle_is_refused(firmware, change, complaint):
+    assert firmware.complaint(Driver.load("emulator")) is None
+    assert complaint in replace(firmware, **change).complaint(Driver.load("openmv-h7"))
+
+
+def test_a_small_disk_needs_an_sd_card(firmware, files):
+    install.check_room(firmware, files)
+    with pytest.raises(UserError, match="SD card"):
+        install.check_room(replace(firmware, block_bytes=512, disk_bytes=60 << 10), files)
+
+
+def test_a_missing_a_busy_and_a_silent_port_each_get_one_line(small_model, tmp_path):
+    assert_refused(program("specinf-tools", "flash", tmp_path / "ttyACM9"), "--wait")
+    with start_emulator() as board, open_port(board.port):
+        assert_refused(flash(board, small_model), "is busy")
+    silent, port = os.openpty()
+    assert_refused(program("specinf-tools", "flash", os.ttyname(port), "--wait", 1), "safe-mode pin")
+    os.close(silent)
+    os.close(port)
+
+
+def test_the_only_board_is_found_by_its_usb_vendor(monkeypatch):
+    with start_emulator() as board:
+        ports = [SimpleNamespace(device=board.port, vid=0x37C5), SimpleNamespace(device="mouse", vid=0x046D)]
+        monkeypatch.setattr(terminal.list_ports, "comports", lambda: ports)
+        with take_over(None, 60) as held:
+            assert held.port == board.port
+        ports[1].vid = 0x2E8A
+        with pytest.raises(UserError, match="name the port"), take_over(None, 60):
+            pass
+
+
+def test_doctor_passes_a_good_board_and_leaves_its_node_running(small_model):
+    need_emulator()
+    with start_node(small_model, FRAMES) as board:
+        done = program("specinf-tools", "doctor", board.port, "--model", small_model.folder, "--json")
+        BareHost(small_model).listen(board.port, lambda host: host.of(Result))
+    verdicts = {finding["check"]: finding["verdict"] for finding in map(json.loads, done.stdout.splitlines())}
+    assert done.returncode == 0 and "host's BLE" in verdicts
+    assert {verdicts[check] for check in ("permissions", "port", "firmware", "memory", "disk", "node")} == {
+        "ok"
+    }
+
+
+def test_doctor_names_the_dialout_group_and_the_udev_rule(small_model, tmp_path, monkeypatch):
+    port = tmp_path / "ttyACM0"
+    port.touch()
+    for name in ("ModemManager", "udevadm"):
+        (tmp_path / name).write_text("#!/bin/sh\necho ID_MM_CANDIDATE=1\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(
+        diagnosis.list_ports, "comports", lambda: [SimpleNamespace(device=str(port), vid=0x37C5)]
+    )
+    monkeypatch.setattr(diagnosis.os, "access", lambda path, mode: str(path) != str(port))
+    monkeypatch.setattr(diagnosis.Path, "group", lambda _: "dialout")
+    permissions, modem_manager, _ = diagnosis.diagnose(str(port), small_model)
+    assert permissions.verdict == "fault" and "usermod -aG dialout" in permissions.text
+    assert 'ATTRS{idVendor}=="37c5", ENV{ID_MM_DEVICE_IGNORE}="1"' in modem_manager.text
