@@ -27,6 +27,13 @@ def ticks_diff(later: int, earlier: int) -> int:
     return ((later - earlier + (1 << 29)) & TICKS_MASK) - (1 << 29)
 
 
+def heap_lock() -> None:
+    pass
+
+
+heap_unlock = heap_lock
+
+
 class micropython:
     viper = native = staticmethod(const)
 
@@ -41,3 +48,5 @@ else:
     ptr8 = ptr16 = ptr32 = uint = const
     if sys.implementation.name == "micropython":
         from time import ticks_add, ticks_diff  # noqa: F401
+
+        from micropython import heap_lock, heap_unlock  # noqa: F401

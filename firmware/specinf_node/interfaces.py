@@ -24,7 +24,8 @@ class Link(Protocol):
 class Board(Protocol):
     """The node's only way to the world."""
 
-    link: Link
+    @property
+    def link(self) -> Link: ...
 
     def capture(self, pixels: bytearray) -> bool:
         """Fill `pixels` with a frame of the model's shape, in RGB565 or grey. False if there is none."""
@@ -67,7 +68,7 @@ class Aes(Protocol):
 
     def __init__(self, key: bytes | bytearray, mode: int, /) -> None: ...
 
-    def encrypt(self, source: bytearray, target: bytearray, /) -> None: ...
+    def encrypt(self, source: bytearray, target: bytearray, /) -> object: ...
 
 
 class CoderKernel(Protocol):

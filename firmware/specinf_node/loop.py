@@ -45,8 +45,9 @@ class Loop:
         self.model = model
         self.gate = gate
         samples = model.HEIGHT * model.WIDTH
-        self.pixels = bytearray(samples * min(model.CHANNELS, 2))
+        # First, so that all the rest can use the room of the bytes that each array is made from.
         self.ring = [array("h", bytearray(2 * samples * model.CHANNELS)) for _ in range(ring_frames)]
+        self.pixels = bytearray(samples * min(model.CHANNELS, 2))
         self.captures = 0
         self.millivolts = 0  # at the last wake
         self.uplink = Uplink(board, model.DIGEST, key)

@@ -2,7 +2,7 @@
 
 from specinf_node import packets
 from specinf_node.backlog import Backlog
-from specinf_node.compat import const, ticks_add, ticks_diff
+from specinf_node.compat import const, heap_lock, heap_unlock, ticks_add, ticks_diff
 from specinf_node.loop import Loop
 from specinf_node.network import Network
 from specinf_node.scene import SceneWatch
@@ -56,7 +56,7 @@ class Node(Loop):
         if gate.wake(self.millivolts):
             self._results_sent = 0
             if board.capture(self.pixels):
-                self._take_frame()
+                self.take_frame()
             self._deliver()
         rest_ms = self._rest_ms(woke_at)
         if gate.steady:
@@ -74,6 +74,14 @@ class Node(Loop):
 
         False if the scene has not changed, and so there is no result.
         """
+        # With the heap locked, calls keep their frames on the stack, which saves a search for free blocks.
+        heap_lock()
+        try:
+            return self._answer(send)
+        finally:
+            heap_unlock()
+
+    def _answer(self, send: bool) -> bool:
         gate = self.gate
         network = self.network
         uplink = self.uplink
@@ -106,7 +114,8 @@ class Node(Loop):
             uplink.send(packets.RESULT, count)
         return True
 
-    def _take_frame(self) -> None:
+    def take_frame(self) -> None:
+        """Answer for `pixels`, and keep the result and its layers for the host."""
         window = self.captures
         self._captured_at = self.board.ticks_ms()
         self.backlog.set_clock(self._captured_at)

@@ -27,7 +27,7 @@ from support.toys import toy_engine
 from support.world import KEY, Faults, Pipe
 
 SCENES = 8
-PATIENCE_S = 500
+PATIENCE_S = 60  # for each commit
 CYCLES = 5000
 
 MAKE_NODE = """
@@ -119,6 +119,7 @@ class Host(Observer):
             for told in self.station.receive(self._up.take(), now) + self.station.tick(now):
                 if isinstance(told, Event) and told.kind == "commit":
                     self.commits.append(told)
+                    give_up = now + PATIENCE_S
                 elif told.kind == "log":
                     self.log.append(told.text)
 

@@ -80,12 +80,12 @@ def measure(key):
         board.run(ON_THE_BOARD.format(digest=ToyModel.DIGEST, key=key))
         costs = {"handshake": exchange("node.uplink.call(True)")}
         classifying = [board.count("classify()") for _ in range(2)][-1]
-        exchange("node._take_frame()", Enough(0))
-        whole = exchange("node._take_frame()", Enough(1))
+        exchange("node.take_frame()", Enough(0))
+        whole = exchange("node.take_frame()", Enough(1))
         costs["a result and its acknowledgement"] = whole._replace(
             instructions=whole.instructions - classifying
         )
-        exchange("node._take_frame()")
+        exchange("node.take_frame()")
         costs["a request and a layer of 24 bytes"] = exchange(None, More(2, 0, 1))
         costs["a request and a layer of 240 bytes"] = exchange(None, More(2, 1, 2))
         costs["share of pixels to packet"] = Cost(board.count("node.answer()") - classifying, 0, 0)

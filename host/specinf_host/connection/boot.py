@@ -88,9 +88,8 @@ class Boot:
             yield Dropped(None)
 
     def _take_result(self, model: Model, body: bytearray, wire_bytes: int) -> Iterator[Message]:
-        (window, label, confidence, millivolts, price, age, depth), _ = numbers_of(
-            body, packets.RESULT_NUMBERS
-        )
+        numbers, _ = numbers_of(body, packets.RESULT_NUMBERS)
+        window, label, confidence, millivolts, price, age, depth = numbers
         level, exit, layers_kept = packets.unpack_depth(depth)
         if label >= len(model.classes) or level >= len(model.levels) or confidence > CERTAIN:
             raise Malformed
