@@ -12,8 +12,8 @@ from specinf_host.fusion.networks import Sight
 FALSE_ALARMS = 0.04  # the share of held-out frames whose features are called unknown
 SHARPNESS = 10.0  # of that verdict, in logits for each standard deviation
 USUAL_ODDS = np.array([-4.0, -1.0])  # before the last layer, with no data
-ODD_PIXELS = 0.03  # the share of partial frames that are flat or rough enough to need a further look
-PIXEL_MARGIN = 1.2  # beyond the flattest and roughest complete frames
+ODD_PIXELS = 0.05  # the share of partial frames that are flat or rough enough to need a further look
+PIXEL_MARGIN = 1.05  # beyond the flattest and roughest complete frames
 LEAST_OF_A_CLASS = 3
 FLOOR = 1e-6
 
@@ -79,7 +79,7 @@ class Novelty:
             _unit(sums).round(3).tolist(),
             [-middle, *scales.tolist()],
             [*odds, [SHARPNESS * threshold, -SHARPNESS]],
-            [*limits, _limits(sights[-1], 0.001, PIXEL_MARGIN + 10 / len(labels))],
+            [*limits, _limits(sights[-1], 0.002, PIXEL_MARGIN + 10 / len(labels))],
         )
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 from specinf_host.events import Reason
 from specinf_host.fusion.window import Window
 
+DOUBT_LEFT = 0.3  # the share that typically outlasts a layer
+
 
 class Decision(NamedTuple):
     label: int
@@ -34,12 +36,18 @@ class PriceRule:
         belief = window.belief(layers)
         if layers == window.total:
             return Decision(belief.label, "complete")
-        price, cost = window.stopping.price(self.max_loss), window.stopping.cost_bytes[layers]
-        if belief.doubt < price * cost:
+        stopping = window.stopping
+        price, costs = stopping.price(self.max_loss), stopping.cost_bytes
+        if belief.doubt < price * costs[layers]:
             return Decision(belief.label, "confident")
-        if belief.doubt < (price + window.node_price) * cost:
+        price += window.node_price
+        if belief.doubt < price * costs[layers]:
             return Decision(belief.label, "energy")
-        return Decision(belief.label, None, layers + 1)
+        # Layers that will probably be wanted too are asked for now, to save their round trips.
+        wanted, doubt = layers + 1, belief.doubt * DOUBT_LEFT
+        while wanted < window.total and doubt >= price * costs[wanted]:
+            wanted, doubt = wanted + 1, doubt * DOUBT_LEFT
+        return Decision(belief.label, None, wanted)
 
 
 @dataclass(frozen=True)
