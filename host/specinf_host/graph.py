@@ -116,6 +116,11 @@ class Graph:
     outputs: list[Tensor]
     operators: list[Operator]  # each after those that it reads from
 
+    @classmethod
+    def of(cls, operator: Operator) -> "Graph":
+        """An operator by itself."""
+        return cls(list(dict.fromkeys(operator.inputs)), [operator.output], [operator])
+
     @property
     def macs(self) -> int:
         return sum(operator.macs for operator in self.operators)

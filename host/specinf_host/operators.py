@@ -110,7 +110,7 @@ def _windows(operator: Operator, values: np.ndarray, fill: int = 0) -> np.ndarra
     batch, height, width, channels = values.shape
     padded = np.full((batch, top + height + bottom, left + width + right, channels), fill, values.dtype)
     padded[:, top : top + height, left : left + width] = values
-    windows = sliding_window_view(padded, operator.window, axis=(1, 2))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, operator.window, axis=(1, 2))
     return windows[:, :: operator.stride[0], :: operator.stride[1]]
 
 

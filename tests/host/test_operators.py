@@ -4,7 +4,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specinf_host.graph import Kind, Operator, Tensor, Weights
+from specinf_host.graph import Graph, Kind, Operator, Tensor, Weights
 from specinf_host.operators import apply, evaluate
 from specinf_host.tflite import read_graph, write_graph
 from support import graphs
@@ -13,7 +13,7 @@ from support import graphs
 @pytest.mark.parametrize("kind", Kind)
 @given(data=st.data())
 def test_the_definition_is_within_1_lsb_of_litert(tmp_path_factory, kind, data):
-    graph = graphs.single(data.draw(graphs.operators(kind)))
+    graph = Graph.of(data.draw(graphs.operators(kind)))
     inputs = graphs.random_inputs(np.random.default_rng(0), graph)
     path = tmp_path_factory.getbasetemp() / "operator.tflite"
     write_graph(graph, path)
@@ -35,7 +35,7 @@ def test_the_definition_is_within_1_lsb_of_litert(tmp_path_factory, kind, data):
 @given(data=st.data())
 def test_a_batch_equals_its_images_one_by_one(kind, data):
     operator = data.draw(graphs.operators(kind))
-    inputs = graphs.random_inputs(np.random.default_rng(0), graphs.single(operator), batch=3)
+    inputs = graphs.random_inputs(np.random.default_rng(0), Graph.of(operator), batch=3)
     alone = [apply(operator, *(values[[image]] for values in inputs))[0] for image in range(3)]
     np.testing.assert_array_equal(apply(operator, *inputs), alone)
 

@@ -12,10 +12,6 @@ from specinf_host.model import STAGES, Model, Network
 from specinf_host.tflite import write_graph
 
 
-def single(operator):
-    return Graph(list(operator.inputs), [operator.output], [operator])
-
-
 def random_inputs(rng, graph, batch=1):
     return [rng.integers(-128, 128, (batch, *tensor.shape), np.int8) for tensor in graph.inputs]
 
@@ -70,7 +66,7 @@ def operators(draw, kind):
         return (int(rng.choice(usual)),) * 2 if rng.random() < 0.6 else (size(most), size(most))
 
     source = random_tensor(rng, (size(14), size(14), size(rng.choice([5, 20, 80]))))
-    window, stride = pair(1, 2, 3, 3, 3, most=12), pair(1, 1, 2, most=4)
+    window, stride = pair(1, 2, 3, 3, 3, 4, most=12), pair(1, 2, most=4)
     padded = bool(rng.random() < 0.7 or np.any(np.greater(window, source.shape[:2])))
     activation = rng.choice(list(Activation))
     match kind:

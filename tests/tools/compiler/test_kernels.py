@@ -23,18 +23,21 @@ def assert_exact(graph, inputs=None):
 @pytest.mark.parametrize("kind", Kind)
 @given(st.data())
 def test_generated_code_equals_the_definition(kind, data):
-    assert_exact(graphs.single(data.draw(graphs.operators(kind))))
+    assert_exact(Graph.of(data.draw(graphs.operators(kind))))
 
 
 @settings(max_examples=250)
 @given(graphs.operators(Kind.CONVOLUTION), st.integers(0, 2**32))
 def test_any_tiling_gives_the_same_result(operator, seed):
     rng = np.random.default_rng(seed)
-    choice = rng.choice(list(tiling.tilings(operator)))
-    choice = replace(choice, geometry=replace(choice.geometry, scratch_bytes=int(rng.integers(20_000))))
+
+    def any_tiling(operator):
+        choice = rng.choice(list(tiling.tilings(operator)))
+        return replace(choice, geometry=replace(choice.geometry, scratch_bytes=int(rng.integers(20_000))))
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lowering, "best_tiling", lambda _: choice)
-        assert_exact(graphs.single(operator))
+        patch.setattr(lowering, "best_tiling", any_tiling)
+        assert_exact(Graph.of(operator))
 
 
 @pytest.mark.parametrize("stride", [1, 2])
@@ -46,7 +49,7 @@ def test_winograd_survives_the_largest_values(monkeypatch, stride, zero_point):
     operator = replace(operator, weights=replace(operator.weights, values=extremes((32, 3, 3, 16))))
     for choice in {each.algorithm: each for each in tiling.tilings(operator)}.values():
         monkeypatch.setattr(lowering, "best_tiling", lambda _, choice=choice: choice)
-        assert_exact(graphs.single(operator), [extremes((1, 6, 40, 16))])
+        assert_exact(Graph.of(operator), [extremes((1, 6, 40, 16))])
 
 
 def saturated_convolution(channels, scale):
@@ -59,12 +62,12 @@ def saturated_convolution(channels, scale):
 def test_sums_too_large_for_winograd_take_a_smaller_scale():
     operator = saturated_convolution(1024, 2e-7)
     assert max(each.algorithm.scale for each in tiling.tilings(operator)) == 6
-    assert_exact(graphs.single(operator), [np.full((1, 4, 4, 1024), 127, np.int8)])
+    assert_exact(Graph.of(operator), [np.full((1, 4, 4, 1024), 127, np.int8)])
 
 
 def test_sums_that_could_overflow_are_refused():
     with pytest.raises(UserError, match="overflow"):
-        CompiledGraph(graphs.single(saturated_convolution(1024, 100)))
+        CompiledGraph(Graph.of(saturated_convolution(1024, 100)))
 
 
 @pytest.mark.parametrize("channels", [None, 8])
@@ -76,7 +79,7 @@ def test_scales_above_one_are_exact(channels):
     )
     operator = replace(operator, weights=weights)
     assert rescaling(operator).shift
-    assert_exact(graphs.single(operator), [rng.integers(-4, 5, (1, 8, 8, 8), np.int8)])
+    assert_exact(Graph.of(operator), [rng.integers(-4, 5, (1, 8, 8, 8), np.int8)])
 
 
 def test_branches_keep_their_buffers_and_the_rest_share():
@@ -91,5 +94,5 @@ def test_branches_keep_their_buffers_and_the_rest_share():
         features = total.output
     graph = Graph([source], [features, operators[0].output], operators)
     assert_exact(graph)
-    one_layer = CompiledGraph(graphs.single(operators[0])).program.arena_bytes
+    one_layer = CompiledGraph(Graph.of(operators[0])).program.arena_bytes
     assert CompiledGraph(graph).program.arena_bytes < one_layer + 4 * source.size

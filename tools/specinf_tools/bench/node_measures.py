@@ -49,7 +49,8 @@ class Split:
         images = read_images([path], model.shape)
         if not set(images.labels) <= set(model.classes):
             raise UserError(f"{path} has classes that {model.name} lacks: give a model trained on them")
-        return cls(images.pixels[chosen], np.array(list(map(model.classes.index, images.labels[chosen]))))
+        labels = [model.classes.index(str(label)) for label in images.labels[chosen]]
+        return cls(images.pixels[chosen], np.array(labels))
 
     def accuracy(self, labels: np.ndarray | list[int]) -> float:
         return float(np.mean(labels == self.labels))

@@ -79,7 +79,10 @@ class Convolution:
         asm.mov(gather.TILE_OFFSET, run.row * geometry.output_pitch + run.left * geometry.channels)
 
         dot = tiling.dot(run.column)
-        finish = Finish(tiling.algorithm, tiling.rows, geometry.channels, geometry.output_pitch, self.shift)
+        runs = 0 if tiling.algorithm.is_direct else tiling.tile_count * geometry.channels
+        finish = Finish(
+            tiling.algorithm, tiling.rows, geometry.channels, geometry.output_pitch, self.shift, runs
+        )
         asm.code_address(gather.FIRST_DOT, asm.shared(FirstDot(dot, joins=tiling.dots_go_on)))
         if tiling.dots_go_on:
             asm.code_address(gather.DOT, asm.shared(dot))

@@ -7,7 +7,7 @@ from specinf_host.operators import add_terms
 from specinf_tools.compiler.assembler import Assembler, Cursor
 from specinf_tools.compiler.operands import LR, R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, REGISTERS, Register
 
-_BURST = REGISTERS[3:-1]
+_BURST = REGISTERS[5:-1]
 
 
 def pad_kernel(operator: Operator, fill: int) -> bytes:
@@ -33,6 +33,22 @@ def padded_size(operator: Operator) -> int:
     height, width, channels = operator.inputs[0].shape
     rows, columns = map(sum, operator.padding)
     return (height + rows) * (width + columns) * channels
+
+
+def blocks_kernel(operator: Operator) -> bytes:
+    """Makes each 2x2 block one pixel. Arguments: the operator's padded input, and the blocks."""
+    source, target, rows_left, columns_left, other_row = R0, R1, R2, R3, R4
+    _, width, channels = operator.inputs[0].shape
+    pitch = (width + sum(operator.padding[1])) * channels
+    rows, columns = (side + 1 for side in operator.output.shape[:2])
+    asm = Assembler()
+    with asm.function(), asm.repeat(rows, rows_left):
+        asm.add(other_row, source, pitch)
+        with asm.repeat(columns, columns_left):
+            for row in (source, other_row):
+                _copy(asm, row, target, 2 * channels, aligned=channels % 4 == 0)
+        asm.add(source, source, 2 * pitch - 2 * columns * channels)
+    return asm.assemble()
 
 
 def copy_kernel(size: int) -> bytes:
@@ -152,6 +168,9 @@ def _copy(asm: Assembler, source: Register, target: Register, size: int, aligned
             asm.store(target, burst)
 
     _in_bursts(asm, size // 4, move)
-    for _ in range(size % 4):
+    if size & 2:
+        asm.ldrh(_BURST[0], source.post(2))
+        asm.strh(_BURST[0], target.post(2))
+    if size & 1:
         asm.ldrb(_BURST[0], source.post(1))
         asm.strb(_BURST[0], target.post(1))

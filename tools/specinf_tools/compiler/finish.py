@@ -29,6 +29,7 @@ class Finish:
     pixel_pitch: int  # of the output
     row_pitch: int
     shift: int
+    runs: int  # which says how far to unroll
 
     def emit(self, asm: Assembler) -> None:
         if self.algorithm.is_direct:
@@ -48,25 +49,27 @@ class Finish:
 
     def _from_stack(self, asm: Assembler) -> None:
         """A row at a time, each of which takes a word off the stack."""
-        products, product_bytes = self.algorithm.products, 4 * self.rows
-        writer, flow = Cursor(asm, _OUTPUT), Dataflow(asm, OPERANDS[:-3])
+        product_bytes = 4 * self.rows
+        reader, writer = Cursor(asm, SP), Cursor(asm, _OUTPUT)
+        asm.push(OPERANDS[: self.rows])
+        _load_destination(asm, pushed_bytes=self.algorithm.products * product_bytes)
+        row = partial(self._row, asm, reader, writer)
+        asm.sweep(self.rows, WEIGHTS, {reader: 4, writer: self.row_pitch}, row, self.runs)
+        reader.move_to((self.algorithm.products - 1) * product_bytes)
 
-        def load(product: int) -> Word:
-            return Word(Value(lambda asm, d: asm.ldr(d, SP[(products - 1 - product) * product_bytes])))
+    def _row(self, asm: Assembler, reader: Cursor, writer: Cursor) -> None:
+        flow = Dataflow(asm, OPERANDS[:-3])
+
+        def load(depth: int) -> Word:
+            return Word(Value(lambda asm, d: asm.ldr(d, reader[4 * self.rows * depth])))
 
         def store(x: int, total: Register) -> None:
             emit_rescale(asm, total, _MULTIPLIER, _OFFSET, writer[x * self.pixel_pitch])
 
-        for x, total in enumerate(self.algorithm.outputs(*map(load, range(products)))):
+        products = map(load, reversed(range(self.algorithm.products)))
+        for x, total in enumerate(self.algorithm.outputs(*products)):
             flow.then(partial(store, x), (2**self.shift * total).shifted())
-
-        asm.push(OPERANDS[: self.rows])
-        _load_destination(asm, pushed_bytes=products * product_bytes)
-        with asm.repeat(self.rows, WEIGHTS):
-            flow.emit()
-            writer.move_to(self.row_pitch)
-            asm.add(SP, SP, 4)
-        asm.add(SP, SP, (products - 1) * product_bytes)
+        flow.emit()
 
 
 def _load_destination(asm: Assembler, pushed_bytes: int) -> None:

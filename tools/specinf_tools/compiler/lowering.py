@@ -1,6 +1,7 @@
 """Turns operators into calls of kernels."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from specinf_host.errors import UserError
 from specinf_host.graph import SLIDING, Graph, Kind, Operator
@@ -33,6 +34,12 @@ def _calls(operator: Operator, sources: list[Buffer], output: Buffer) -> Iterato
         yield Call(elementwise.pad_kernel(operator, _fill(operator)), [source, padded])
         source = padded
 
+    if kind == Kind.CONVOLUTION and (operator.window, operator.stride) == ((4, 4), (2, 2)):
+        to_blocks, operator = elementwise.blocks_kernel(operator), _on_blocks(operator)
+        blocks = Buffer(operator.inputs[0].size)
+        yield Call(to_blocks, [source, blocks])
+        source = blocks
+
     match kind:
         case Kind.CONVOLUTION | Kind.FULLY_CONNECTED:
             tiling = best_tiling(operator)
@@ -60,6 +67,21 @@ def _calls(operator: Operator, sources: list[Buffer], output: Buffer) -> Iterato
 
     if output_range(operator) != (-128, 127):
         yield Call(elementwise.clamp_kernel(output.size, *output_range(operator)), [output])
+
+
+def _on_blocks(operator: Operator) -> Operator:
+    """A 4x4 filter with stride 2 is a 2x2 filter on 2x2 blocks, which Winograd shortens.
+
+    The blocks of a colour image also fill their words, as its pixels do not.
+    """
+    assert operator.weights
+    height, width, outputs = operator.output.shape
+    source = replace(operator.inputs[0], shape=(height + 1, width + 1, 4 * operator.inputs[0].shape[-1]))
+    values = (
+        operator.weights.values.reshape(outputs, 2, 2, 2, 2, -1).swapaxes(2, 3).reshape(outputs, 2, 2, -1)
+    )
+    weights = replace(operator.weights, values=values)
+    return replace(operator, inputs=(source,), weights=weights, stride=(1, 1), padded=False)
 
 
 def _check_range(operator: Operator) -> None:

@@ -1,31 +1,25 @@
-"""What compiled code costs, layer by layer, and whether it agrees with LiteRT."""
+"""What compiled code costs, layer by layer."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from rich.table import Column, Table
 
 from specinf_host.desktop_model import read_stages
 from specinf_host.errors import UserError
 from specinf_host.graph import SLIDING, Graph, Kind, Operator
 from specinf_host.model import STAGES, Model
-from specinf_host.operators import evaluate
-from specinf_host.tflite import read_graph, read_numbered_graph
+from specinf_host.tflite import read_graph
 from specinf_tools.compiler import core
+from specinf_tools.compiler.check import Agreement, check_graphs
 from specinf_tools.compiler.frontend import grid_kernel
 from specinf_tools.compiler.node_module import model_files, model_program, routine_costs
 from specinf_tools.compiler.standalone import CompiledGraph
 
 MOST_MACS = 10**9
 MOST_VALUES = 10**8  # in all of a graph's tensors
-NOISE_SPREADS = (
-    128,
-    32,
-    8,
-)  # of the inputs that are checked, so that layers meet both small and large values
 
 
 @dataclass(frozen=True)
@@ -37,20 +31,6 @@ class Layer:
 
     def fields(self) -> dict[str, Any]:
         return {"layer": self.name, "shape": self.shape, "macs": self.macs} | asdict(self.cost)
-
-
-@dataclass(frozen=True)
-class Agreement:
-    compared: int = 0
-    mismatches: int = 0
-
-    @classmethod
-    def of(cls, values: np.ndarray, expected: np.ndarray, tolerance: int) -> "Agreement":
-        gaps = np.abs(values.ravel().astype(int) - expected.ravel())
-        return cls(gaps.size, int((gaps > tolerance).sum()))
-
-    def __add__(self, other: "Agreement") -> "Agreement":
-        return Agreement(self.compared + other.compared, self.mismatches + other.mismatches)
 
 
 @dataclass(frozen=True)
@@ -76,7 +56,7 @@ def graph_report(path: Path, check: bool) -> Report:
     if graph.macs > MOST_MACS or sum(tensor.size for tensor in tensors) > MOST_VALUES:
         raise UserError(f"{path} has over {MOST_MACS:,} MACs or {MOST_VALUES:,} values: give a smaller model")
     compiled = CompiledGraph(graph)
-    agreement = check_graph(path) if check else None
+    agreement = check_graphs([path]) if check else None
     return Report(
         graph_layers(graph), compiled.cost(), compiled.program.heap_bytes, compiled.files(), agreement
     )
@@ -91,7 +71,7 @@ def model_report(model: Model, check: bool) -> Report:
         sum(routine_costs(model)[-1], core.Cost()),
         model_program(model).heap_bytes,
         model_files(model),
-        sum(map(check_graph, paths), Agreement()) if check else None,
+        check_graphs(paths) if check else None,
     )
 
 
@@ -109,32 +89,15 @@ def model_layers(model: Model, level: int) -> list[Layer]:
 
 def graph_layers(graph: Graph, prefix: str = "") -> list[Layer]:
     return [
-        Layer(prefix + _name(operator), operator.output.shape, operator.macs, _alone(operator).cost())
+        Layer(
+            prefix + _name(operator),
+            operator.output.shape,
+            operator.macs,
+            CompiledGraph(Graph.of(operator)).cost(),
+        )
         for operator in graph.operators
         if operator.kind != Kind.RESHAPE
     ]
-
-
-def check_graph(path: Path) -> Agreement:
-    """Give each layer's kernel the input that LiteRT's reference kernels gave that layer.
-
-    The graph is also run whole, and its outputs must equal the definition's.
-    """
-    graph, numbers = read_numbered_graph(path)
-    whole, layers = CompiledGraph(graph), {operator: _alone(operator) for operator in graph.operators}
-    litert, rng = _reference_interpreter(path), np.random.default_rng(0)
-    agreement = Agreement()
-    for spread in NOISE_SPREADS:
-        inputs = [rng.integers(-spread, spread, (1, *tensor.shape), np.int8) for tensor in graph.inputs]
-        for tensor, values in zip(graph.inputs, inputs, strict=True):
-            litert.set_tensor(numbers[tensor], values.reshape(litert.get_tensor(numbers[tensor]).shape))
-        litert.invoke()
-        for operator, layer in layers.items():
-            [output] = layer.run(*(litert.get_tensor(numbers[tensor]) for tensor in layer.graph.inputs))
-            agreement += Agreement.of(output, litert.get_tensor(numbers[operator.output]), tolerance=1)
-        for output, expected in zip(whole.run(*inputs), evaluate(graph, *inputs), strict=True):
-            agreement += Agreement.of(output, expected, tolerance=0)
-    return agreement
 
 
 def layer_table(layers: list[Layer]) -> Table:
@@ -152,26 +115,9 @@ def layer_table(layers: list[Layer]) -> Table:
     return table
 
 
-def _alone(operator: Operator) -> CompiledGraph:
-    return CompiledGraph(Graph(list(dict.fromkeys(operator.inputs)), [operator.output], [operator]))
-
-
 def _name(operator: Operator) -> str:
     name = operator.kind.name.lower().replace("_", " ")
     if operator.kind not in SLIDING:
         return name
     stride = "" if operator.stride == (1, 1) else "/" + "x".join(map(str, dict.fromkeys(operator.stride)))
     return f"{name} {'x'.join(map(str, operator.window))}{stride}"
-
-
-def _reference_interpreter(path: Path) -> Any:
-    try:
-        interpreter = Interpreter(
-            model_content=path.read_bytes(),
-            experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-            experimental_preserve_all_tensors=True,
-        )
-        interpreter.allocate_tensors()
-    except (RuntimeError, ValueError) as error:
-        raise UserError(f"LiteRT cannot run {path} ({error}): convert it again") from None
-    return interpreter

@@ -14,7 +14,7 @@ from specinf_tools.compiler.assembler import INSTRUCTIONS_PER_CODE_BYTE, MOST_UN
 from specinf_tools.compiler.dataflow import Halves, count_operations
 from specinf_tools.compiler.dot import OPERANDS, Column, Dot
 
-LAYER_BYTES = 24 * 1024  # for input, output and scratch. Large layers get scratch in proportion.
+LAYER_BYTES = 26 * 1024  # for input, output and scratch. Large layers get scratch in proportion.
 MOST_ROWS = 6
 MOST_SLIDING_TAPS = 8
 

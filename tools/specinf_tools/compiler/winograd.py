@@ -1,4 +1,4 @@
-"""Winograd's ways to compute neighbouring outputs of a three-tap filter with fewer products.
+"""Winograd's ways to compute neighbouring outputs of a short filter with fewer products.
 
 Each takes sums of inputs `d`, multiplies them one by one by sums of weights `g`, and adds up the products
 `m`. The usual fractions are cleared, so the outputs are exact integers, `scale` times too large. For inputs
@@ -61,6 +61,19 @@ def _inputs_at_six_points(d0: Any, d1: Any, d2: Any, d3: Any, d4: Any, d5: Any) 
     return first, even_at_1 + odd_at_1, even_at_1 - odd_at_1, even + odd, even - odd, last
 
 
+def _two_weights_at_three_points(g0: Any, g1: Any) -> Sequence[Any]:
+    return g0, g0 + g1, g1
+
+
+def _two_weights_at_four_points(g0: Any, g1: Any) -> Sequence[Any]:
+    return g0, g0 + g1, g0 - g1, g1
+
+
+def _two_weights_at_five_points(g0: Any, g1: Any) -> Sequence[Any]:
+    at_1 = g0 + g1
+    return g0, at_1, g0 - g1, at_1 + g1, g1
+
+
 def _weights_at_four_points(g0: Any, g1: Any, g2: Any) -> Sequence[Any]:
     even = g0 + g2
     return g0, even + g1, even - g1, g2
@@ -107,42 +120,34 @@ def _four_of_two(m0: Any, m1: Any, m2: Any, m3: Any, m4: Any) -> Sequence[Any]:
     return even + m0 + m3, odd + 2 * m3, even + 4 * m3, odd + 8 * m3 + 2 * m4
 
 
-def _with_stride_2(
-    width: int, scale: int, inputs: Transform, weights: Transform, outputs: Transform
-) -> Algorithm:
+def _with_stride_2(two_taps: Algorithm) -> Algorithm:
     """The outer taps meet the even inputs as a two-tap filter. The middle tap meets the odd ones directly."""
+    width, scale = two_taps.width, two_taps.scale
+    twos = scale & -scale  # the factor that a shift gives for free
 
-    def all_outputs(*m: Any) -> Sequence[Any]:
-        outer, middle = outputs(*m[: width + 1]), m[width + 1 :]
-        return [a + min(scale, 2) * b for a, b in zip(outer, middle, strict=True)]
+    def inputs(*d: Any) -> Sequence[Any]:
+        return [*two_taps.inputs(*d[::2]), *(scale // twos * odd for odd in d[1::2])]
 
-    return Algorithm(
-        width,
-        2 * width + 1,
-        2 * width + 1,
-        scale,
-        lambda *d: [*inputs(*d[::2]), *(max(scale // 2, 1) * odd for odd in d[1::2])],
-        lambda g0, g1, g2: [*weights(g0, g2), *[g1] * width],
-        all_outputs,
-    )
+    def weights(g0: Any, g1: Any, g2: Any) -> Sequence[Any]:
+        return [*two_taps.weights(g0, g2), *[g1] * width]
 
+    def outputs(*m: Any) -> Sequence[Any]:
+        return [
+            outer + twos * middle
+            for outer, middle in zip(two_taps.outputs(*m[:-width]), m[-width:], strict=True)
+        ]
 
-def _two_weights_at_five_points(g0: Any, g1: Any) -> Sequence[Any]:
-    at_1 = g0 + g1
-    return g0, at_1, g0 - g1, at_1 + g1, g1
+    return Algorithm(width, 2 * width + 1, two_taps.products + width, scale, inputs, weights, outputs)
 
 
-BY_TAPS_AND_STRIDE = {
-    (3, 1): [
-        Algorithm(2, 4, 4, 2, _inputs_at_four_points, _weights_at_four_points, _two_of_three),
-        Algorithm(3, 5, 5, 6, _inputs_at_five_points, _weights_at_five_points, _three_of_three),
-        Algorithm(4, 6, 6, 24, _inputs_at_six_points, _weights_at_six_points, _four_of_three),
-    ],
-    (3, 2): [
-        _with_stride_2(2, 1, _inputs_at_three_points, lambda g0, g1: (g0, g0 + g1, g1), _two_of_two),
-        _with_stride_2(
-            3, 2, _inputs_at_four_points, lambda g0, g1: (g0, g0 + g1, g0 - g1, g1), _three_of_two
-        ),
-        _with_stride_2(4, 6, _inputs_at_five_points, _two_weights_at_five_points, _four_of_two),
-    ],
-}
+_TWO_TAPS = [
+    Algorithm(2, 3, 3, 1, _inputs_at_three_points, _two_weights_at_three_points, _two_of_two),
+    Algorithm(3, 4, 4, 2, _inputs_at_four_points, _two_weights_at_four_points, _three_of_two),
+    Algorithm(4, 5, 5, 6, _inputs_at_five_points, _two_weights_at_five_points, _four_of_two),
+]
+_THREE_TAPS = [
+    Algorithm(2, 4, 4, 2, _inputs_at_four_points, _weights_at_four_points, _two_of_three),
+    Algorithm(3, 5, 5, 6, _inputs_at_five_points, _weights_at_five_points, _three_of_three),
+    Algorithm(4, 6, 6, 24, _inputs_at_six_points, _weights_at_six_points, _four_of_three),
+]
+BY_TAPS_AND_STRIDE = {(2, 1): _TWO_TAPS, (3, 1): _THREE_TAPS, (3, 2): list(map(_with_stride_2, _TWO_TAPS))}

@@ -1,0 +1,22 @@
+from support.emulator import need_emulator
+from support.hosts import assert_refused, json_lines
+from support.nodes import program
+
+
+def test_it_measures_and_plots(reference_data, tmp_path):
+    need_emulator()
+    outcome = program("specinf-tools", "bench", "node", "--count", 40, "--json", cwd=tmp_path)
+    assert outcome.returncode == 0, outcome.stderr
+    rows = {row["measure"]: row for row in json_lines(outcome.stdout)}
+
+    work = [rows[name]["instructions"] for name in ("Level 0, exit 1", "Default price", "Level 2, exit 3")]
+    assert work == sorted(work)
+    assert work[0] < 500_000 and work[1] < 2_400_000
+    assert rows["Default price"]["accuracy"] > 0.7
+    assert rows["ResNet-8, our compiler"]["accuracy"] > 0.7
+    assert 128 * 1024 < rows["Peak heap"]["bytes"] <= 256 * 1024
+    assert (tmp_path / "node.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_folder_without_the_data_is_refused(tmp_path):
+    assert_refused(program("specinf-tools", "bench", "node", "--data", tmp_path), "test.npz does not exist")

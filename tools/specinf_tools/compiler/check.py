@@ -1,0 +1,83 @@
+"""Runs generated code beside LiteRT's reference kernels."""
+
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from specinf_host.errors import UserError
+from specinf_host.graph import Graph, Tensor
+from specinf_host.operators import evaluate
+from specinf_host.tflite import read_numbered_graph
+from specinf_tools.compiler.standalone import CompiledGraph
+
+NOISE_SPREADS = (128, 32, 8)  # of the inputs, so that layers meet both large and small values
+
+
+@dataclass(frozen=True)
+class Agreement:
+    compared: int = 0
+    mismatches: int = 0
+
+    @classmethod
+    def of(cls, values: np.ndarray, expected: np.ndarray, tolerance: int) -> "Agreement":
+        gaps = np.abs(values.ravel().astype(int) - expected.ravel())
+        return cls(gaps.size, int((gaps > tolerance).sum()))
+
+    def __add__(self, other: "Agreement") -> "Agreement":
+        return Agreement(self.compared + other.compared, self.mismatches + other.mismatches)
+
+
+def check_graphs(paths: list[Path]) -> Agreement:
+    # LiteRT aborts its process on some models, such as those with extreme scales.
+    with ProcessPoolExecutor(1, get_context("spawn")) as litert:
+        agreement = Agreement()
+        for path in paths:
+            graph, numbers = read_numbered_graph(path)
+            try:
+                runs = litert.submit(_reference_runs, path, list(numbers.values())).result()
+            except (BrokenExecutor, RuntimeError, ValueError):
+                raise UserError(
+                    f"LiteRT itself cannot run {path}: leave --check out, or convert it again"
+                ) from None
+            agreement += _compare(graph, [dict(zip(numbers, values, strict=True)) for values in runs])
+        return agreement
+
+
+def _compare(graph: Graph, runs: list[dict[Tensor, np.ndarray]]) -> Agreement:
+    """Each layer's kernel gets the input that LiteRT gave that layer.
+
+    The graph is also run whole, and there its outputs must equal the definition's.
+    """
+    agreement = Agreement()
+    for operator in graph.operators:
+        layer = CompiledGraph(Graph.of(operator))
+        for values in runs:
+            [output] = layer.run(*(values[tensor] for tensor in layer.graph.inputs))
+            agreement += Agreement.of(output, values[operator.output], tolerance=1)
+    whole = CompiledGraph(graph)
+    for values in runs:
+        inputs = [values[tensor].reshape(1, *tensor.shape) for tensor in graph.inputs]
+        for output, expected in zip(whole.run(*inputs), evaluate(graph, *inputs), strict=True):
+            agreement += Agreement.of(output, expected, tolerance=0)
+    return agreement
+
+
+def _reference_runs(path: Path, numbers: list[int]) -> list[list[np.ndarray]]:
+    """The values of the numbered tensors, for each spread of noise."""
+    litert = Interpreter(
+        model_content=path.read_bytes(),
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_preserve_all_tensors=True,
+    )
+    litert.allocate_tensors()
+    rng, runs = np.random.default_rng(0), []
+    for spread in NOISE_SPREADS:
+        for details in litert.get_input_details():
+            litert.set_tensor(details["index"], rng.integers(-spread, spread, details["shape"], np.int8))
+        litert.invoke()
+        runs.append([litert.get_tensor(number) for number in numbers])
+    return runs
