@@ -34,11 +34,10 @@ class BleLink:
         self._name = name
         self._connect_ms = connect_ms
         self._radio: "Any" = bluetooth.BLE()  # the published stubs have wrong signatures
-        self._advertising = False
         self._has_waited = False  # for a host, since the last sleep
         self._session_before: object = None  # as it was when the central connected
         self._connected_at = time.ticks_ms()
-        self._written = False
+        self._advertising = self._written = False
         self._unread = b""
         self._forget_central()
 
@@ -83,7 +82,6 @@ class BleLink:
                 time.sleep_ms(_DRAIN_MS)
                 self._drop_central()
             self._radio.active(False)
-            self._advertising = False
             self._forget_central()
 
     def _tend(self) -> None:
@@ -129,6 +127,7 @@ class BleLink:
     def _forget_central(self) -> None:
         self._central: "Any" = None
         self._mtu = gatt.LEAST_MTU
+        self._advertising = False  # an attempt to connect that fails ends it too
         self._subscribed = self._written = False
         self._unread = b""
 

@@ -87,15 +87,19 @@ def test_the_golden_vectors_catch_a_wrong_weight(small_model, files):
     weights[-2000:-8] = bytes(byte ^ 0x40 for byte in weights[-2000:-8])
     with (
         start_emulator(files | {"specinf_model.bin": bytes(weights)}) as board,
-        take_over(board.port, 60) as held,pytest.raises(UserError, match="is not the desktop's")
+        take_over(board.port, 60) as held,
+        pytest.raises(UserError, match="is not the desktop's"),
     ):
         install.self_test(held, small_model)
 
 
 def test_the_self_test_needs_the_camera(small_model):
-    with start_board("openmv-h7", small_model, camera_id=0) as board, take_over(board.port, 60) as held:
-        with pytest.raises(UserError, match="Failed to detect the image sensor"):
-            install.self_test(held, small_model)
+    with (
+        start_board("openmv-h7", small_model, camera_id=0) as board,
+        take_over(board.port, 60) as held,
+        pytest.raises(UserError, match="Failed to detect the image sensor"),
+    ):
+        install.self_test(held, small_model)
 
 
 def test_too_small_a_heap_fails_the_self_test_and_installs_no_main(small_model):
