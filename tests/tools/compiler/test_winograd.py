@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from specinf_host.operators import MULTIPLIER_FACTOR
-from specinf_tools.compiler.winograd import BY_TAPS_AND_STRIDE
+from specinf_tools.compiler.convolution.winograd import BY_TAPS_AND_STRIDE
 
 ALGORITHMS = [(*key, algorithm) for key, listed in BY_TAPS_AND_STRIDE.items() for algorithm in listed]
 

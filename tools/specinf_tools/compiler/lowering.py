@@ -6,9 +6,10 @@ from dataclasses import replace
 from specinf_host.errors import UserError
 from specinf_host.graph import SLIDING, Graph, Kind, Operator
 from specinf_host.operators import largest_sum, output_range, rescaling, softmax_odds
-from specinf_tools.compiler import convolution, elementwise, windows
+from specinf_tools.compiler import elementwise, windows
+from specinf_tools.compiler.convolution.kernel import Convolution, packed_factors, packed_weights
+from specinf_tools.compiler.convolution.tiling import best_tiling
 from specinf_tools.compiler.program import Buffer, Call
-from specinf_tools.compiler.tiling import best_tiling
 
 
 def lower(graph: Graph, inputs: list[Buffer]) -> tuple[list[Call], list[Buffer]]:
@@ -43,20 +44,15 @@ def _calls(operator: Operator, sources: list[Buffer], output: Buffer) -> Iterato
     match kind:
         case Kind.CONVOLUTION | Kind.FULLY_CONNECTED:
             tiling = best_tiling(operator)
-            constants = (
-                convolution.packed_weights(operator),
-                convolution.packed_factors(operator, tiling),
-            )
-            kernel = convolution.Convolution(tiling, operator.inputs[0].zero_point, rescaling(operator).shift)
+            kernel = Convolution(tiling, operator.inputs[0].zero_point, rescaling(operator).shift)
+            constants = packed_weights(operator), packed_factors(operator, tiling)
             yield Call(kernel, [source, output, Buffer(tiling.scratch_bytes), *constants])
         case Kind.DEPTHWISE:
-            yield Call(
-                windows.depthwise_kernel(operator), [source, output, windows.depthwise_constants(operator)]
-            )
+            weights = windows.depthwise_constants(operator)
+            yield Call(windows.depthwise_kernel(operator), [source, output, weights])
         case Kind.MEAN | Kind.AVERAGE_POOL:
-            yield Call(
-                windows.average_kernel(operator), [source, output, windows.average_constants(operator)]
-            )
+            factors = windows.average_constants(operator)
+            yield Call(windows.average_kernel(operator), [source, output, factors])
         case Kind.MAX_POOL:
             yield Call(windows.max_pool_kernel(operator), [source, output])
         case Kind.ADD:
@@ -77,10 +73,8 @@ def _on_blocks(operator: Operator) -> Operator:
     assert operator.weights
     height, width, outputs = operator.output.shape
     source = replace(operator.inputs[0], shape=(height + 1, width + 1, 4 * operator.inputs[0].shape[-1]))
-    values = (
-        operator.weights.values.reshape(outputs, 2, 2, 2, 2, -1).swapaxes(2, 3).reshape(outputs, 2, 2, -1)
-    )
-    weights = replace(operator.weights, values=values)
+    by_block = operator.weights.values.reshape(outputs, 2, 2, 2, 2, -1).swapaxes(2, 3)
+    weights = replace(operator.weights, values=by_block.reshape(outputs, 2, 2, -1))
     return replace(operator, inputs=(source,), weights=weights, stride=(1, 1), padded=False)
 
 

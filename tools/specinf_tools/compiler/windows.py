@@ -13,7 +13,7 @@ import numpy as np
 from specinf_host.graph import Kind, Operator
 from specinf_host.operators import rescaling
 from specinf_tools.compiler.assembler import Assembler, Cursor
-from specinf_tools.compiler.finish import emit_rescale
+from specinf_tools.compiler.convolution.finish import emit_rescale
 from specinf_tools.compiler.operands import (
     LR,
     R0,

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from specinf_host.operators import FRACTION_BITS
-from specinf_tools.compiler import frame
 from specinf_tools.compiler.assembler import Assembler, Cursor
+from specinf_tools.compiler.convolution import frame
+from specinf_tools.compiler.convolution.dot import INPUTS, OPERANDS, WEIGHTS, go_on
+from specinf_tools.compiler.convolution.tiling import Tiling
+from specinf_tools.compiler.convolution.winograd import Algorithm
 from specinf_tools.compiler.dataflow import Dataflow, Value, Word
-from specinf_tools.compiler.dot import INPUTS, OPERANDS, WEIGHTS, go_on
 from specinf_tools.compiler.operands import SP, Address, Register
-from specinf_tools.compiler.winograd import Algorithm
 
 _OUTPUT, _MULTIPLIER, _OFFSET = OPERANDS[-3:]
 
@@ -30,6 +31,12 @@ class Finish:
     row_pitch: int
     shift: int
     runs: int  # which says how far to unroll
+
+    @classmethod
+    def of(cls, tiling: Tiling, shift: int) -> "Finish":
+        geometry, algorithm = tiling.geometry, tiling.algorithm
+        runs = 0 if algorithm.is_direct else tiling.tile_count * geometry.channels
+        return cls(algorithm, tiling.rows, geometry.channels, geometry.output_pitch, shift, runs)
 
     def emit(self, asm: Assembler) -> None:
         if self.algorithm.is_direct:

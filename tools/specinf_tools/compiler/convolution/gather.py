@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 
-from specinf_tools.compiler import frame
 from specinf_tools.compiler.assembler import Assembler, Cursor
+from specinf_tools.compiler.convolution import frame
+from specinf_tools.compiler.convolution.dot import INPUTS, OPERANDS, PUSH_BYTES
+from specinf_tools.compiler.convolution.finish import Finish
+from specinf_tools.compiler.convolution.tiling import Tiling
 from specinf_tools.compiler.dataflow import Dataflow, Halves, Value
-from specinf_tools.compiler.dot import INPUTS, OPERANDS, PUSH_BYTES
-from specinf_tools.compiler.finish import Finish
 from specinf_tools.compiler.operands import LR, R0, R1, R2, R3, R4, R5, Register, halves
-from specinf_tools.compiler.tiling import Tiling
 
 # The arguments. BAND is where the first tile goes, and is left past the last.
 PIXELS, TILES, TILE_OFFSET, FIRST_DOT, DOT, BAND = R0, R1, R2, R3, R4, INPUTS
@@ -70,6 +70,7 @@ class Gather:
 
     def _row(self, asm: Assembler, reader: Cursor, writer: Cursor, pairs: int) -> None:
         algorithm, flow = self.tiling.algorithm, Dataflow(asm, OPERANDS[2:])
+        product_bytes = self.tiling.product_bytes(self.rows)
 
         def load(x: int) -> Value:
             return Value(lambda asm, word: asm.ldr(word, reader[x * self.tiling.geometry.pixel_pitch]))
@@ -83,10 +84,7 @@ class Gather:
         words = [load(x) for x in range(algorithm.span)]
         for pair in range(pairs):
             for product, value in enumerate(algorithm.inputs(*(widen(word, pair) for word in words))):
-                flow.then(
-                    partial(store, product * self.tiling.product_bytes(self.rows) + 4 * pair * self.rows),
-                    value,
-                )
+                flow.then(partial(store, product * product_bytes + 4 * pair * self.rows), value)
         flow.emit()
 
     def _close_tile(self, asm: Assembler) -> None:

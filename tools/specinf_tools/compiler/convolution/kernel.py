@@ -1,33 +1,22 @@
-"""Generates convolutions and fully connected layers.
-
-The output is cut into tiles, and the tiles into bands (tiling.py). For each band the kernel gathers the
-tiles' inputs into scratch memory (gather.py). Then, for each output channel, it widens and transforms that
-channel's int8 weights, and runs through the tiles: dot products (dot.py), then their finish (finish.py).
-
-The dot products need all fourteen registers, which leaves none to count with. So the gathered inputs carry
-the order of work: each part starts with the address of the code that consumes it, and each piece of code
-ends by loading the next such address into PC.
-
-    scratch:  one channel's weights | tile ... tile | <next channel>
-    tile:     product ... product | <finish> offset in the output
-    product:  <first dot> inputs | <dot> inputs ... <dot> inputs
-"""
+"""The outer loops of a convolution, and the layout of its constants."""
 
 from dataclasses import dataclass
 from functools import partial
+from math import gcd
 
 import numpy as np
 
 from specinf_host.graph import Operator
 from specinf_host.operators import rescaling
-from specinf_tools.compiler import frame, gather
 from specinf_tools.compiler.assembler import Assembler, Cursor, Label
+from specinf_tools.compiler.convolution import frame, gather
+from specinf_tools.compiler.convolution.dot import INPUTS, WEIGHTS, FirstDot, go_on
+from specinf_tools.compiler.convolution.finish import Finish
+from specinf_tools.compiler.convolution.geometry import filters
+from specinf_tools.compiler.convolution.tiling import Run, Tiling
+from specinf_tools.compiler.convolution.winograd import Algorithm
 from specinf_tools.compiler.dataflow import Dataflow, Halves
-from specinf_tools.compiler.dot import INPUTS, WEIGHTS, FirstDot, go_on
-from specinf_tools.compiler.finish import Finish
 from specinf_tools.compiler.operands import R0, R1, R2, R3, R4, R5, REGISTERS, SP, Register
-from specinf_tools.compiler.tiling import Run, Tiling, filters
-from specinf_tools.compiler.winograd import Algorithm
 
 
 def packed_weights(operator: Operator) -> bytes:
@@ -42,9 +31,8 @@ def packed_weights(operator: Operator) -> bytes:
 
 def packed_factors(operator: Operator, tiling: Tiling) -> bytes:
     factors = rescaling(operator)
-    return (
-        np.stack([factors.multipliers // tiling.algorithm.scale, factors.offsets], 1).astype("<i4").tobytes()
-    )
+    multipliers = factors.multipliers // tiling.algorithm.scale
+    return np.stack([multipliers, factors.offsets], 1).astype("<i4").tobytes()
 
 
 @dataclass(frozen=True)
@@ -57,9 +45,8 @@ class Convolution:
 
     def emit(self, asm: Assembler) -> None:
         tiling, geometry = self.tiling, self.tiling.geometry
-        channels = _Channels(
-            tiling.algorithm, geometry.channels, geometry.taps_across, geometry.words * geometry.taps
-        )
+        words = geometry.words * geometry.taps
+        channels = _Channels(tiling.algorithm, geometry.channels, geometry.taps_across, words)
         with asm.function(frame.WORDS):
             asm.stm(SP, [R0, R1, R2, R3, R4], advance=False)
             for band in tiling.bands:
@@ -79,10 +66,7 @@ class Convolution:
         asm.mov(gather.TILE_OFFSET, run.row * geometry.output_pitch + run.left * geometry.channels)
 
         dot = tiling.dot(run.column)
-        runs = 0 if tiling.algorithm.is_direct else tiling.tile_count * geometry.channels
-        finish = Finish(
-            tiling.algorithm, tiling.rows, geometry.channels, geometry.output_pitch, self.shift, runs
-        )
+        finish = Finish.of(tiling, self.shift)
         asm.code_address(gather.FIRST_DOT, asm.shared(FirstDot(dot, joins=tiling.dots_go_on)))
         if tiling.dots_go_on:
             asm.code_address(gather.DOT, asm.shared(dot))
@@ -111,11 +95,7 @@ class _Channels:
                 asm.strd(multiplier, offset, frame.MULTIPLIER)
                 asm.strd(factors, output, frame.NEXT_FACTORS)
 
-                asm.ldr(WEIGHTS, frame.SCRATCH)
-                writer = Cursor(asm, WEIGHTS)
-                asm.sweep(
-                    self.words, count, {writer: 8}, partial(self._widen, asm, packed, writer), self.channels
-                )
+                self._widen_channel(asm, packed, count)
                 asm.str_(packed, frame.NEXT_WEIGHTS)
 
                 asm.ldr(WEIGHTS, frame.SCRATCH)
@@ -125,6 +105,19 @@ class _Channels:
                 asm.ldr(packed, frame.NEXT_WEIGHTS)
                 asm.ldrd(factors, output, frame.NEXT_FACTORS)
                 asm.add(output, output, 1)
+
+    def _widen_channel(self, asm: Assembler, packed: Register, count: Register) -> None:
+        asm.ldr(WEIGHTS, frame.SCRATCH)
+        if self.taps_across == 1:
+            burst = gcd(self.words, 4)
+            asm.sweep(
+                self.words // burst, count, {}, partial(_widen_burst, asm, packed, burst), self.channels
+            )
+        else:
+            writer = Cursor(asm, WEIGHTS)
+            asm.sweep(
+                self.words, count, {writer: 8}, partial(self._widen, asm, packed, writer), self.channels
+            )
 
     def _widen(self, asm: Assembler, packed: Register, writer: Cursor) -> None:
         """Two successive operands of each dot product, from one word for each tap across the filter."""
@@ -143,3 +136,13 @@ class _Channels:
         for product, operands in enumerate(zip(transformed(0), transformed(8), strict=True)):
             flow.then(partial(store, product), *operands)
         flow.emit()
+
+
+def _widen_burst(asm: Assembler, packed: Register, words: int) -> None:
+    """With one tap across there is nothing to transform, so several words can move together."""
+    operands = REGISTERS[2 : 2 + 2 * words]
+    asm.load(packed, operands[1::2])
+    for first, word in zip(operands[::2], operands[1::2], strict=True):
+        asm.sxtb16(first, word)
+        asm.sxtb16(word, word.ror(8))
+    asm.store(WEIGHTS, operands)

@@ -5,81 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from itertools import product
 
-import numpy as np
-
-from specinf_host.graph import Kind, Operator
+from specinf_host.graph import Operator
 from specinf_host.operators import largest_sum, rescaling
-from specinf_tools.compiler import winograd
 from specinf_tools.compiler.assembler import INSTRUCTIONS_PER_CODE_BYTE, MOST_UNROLLED, Assembler
+from specinf_tools.compiler.convolution import winograd
+from specinf_tools.compiler.convolution.dot import OPERANDS, Column, Dot
+from specinf_tools.compiler.convolution.geometry import Geometry
 from specinf_tools.compiler.dataflow import Halves, count_operations
-from specinf_tools.compiler.dot import OPERANDS, Column, Dot
 
-LAYER_BYTES = 26 * 1024  # for input, output and scratch. Large layers get scratch in proportion.
 MOST_ROWS = 6
 MOST_SLIDING_TAPS = 8
-
-
-@dataclass(frozen=True)
-class Geometry:
-    """A convolution of an input that is padded already. Pitches are in bytes of that input."""
-
-    height: int  # of the output
-    width: int
-    channels: int
-    taps: int  # down the filter
-    taps_across: int
-    words: int  # of input under one tap: four channels each
-    row_stride: int
-    column_stride: int
-    row_pitch: int
-    pixel_pitch: int
-    real_rows: range  # of the input: those that are not padding
-    scratch_bytes: int  # at most, if one tile fits in it
-
-    @classmethod
-    def of(cls, operator: Operator) -> "Geometry":
-        assert operator.weights
-        source, output = operator.inputs[0], operator.output
-        channels, taps, taps_across, depth = filters(operator).shape
-        pixel_pitch = operator.weights.values.shape[-1]
-        if operator.kind == Kind.FULLY_CONNECTED or operator.window == operator.stride == (1, 1):
-            # Any pixels can share a weight, so stand them all in one column.
-            height, width, row_pitch = source.size // pixel_pitch, 1, pixel_pitch
-            real_rows = range(height)
-        else:
-            (top, _), sides = operator.padding
-            height, width, row_pitch = *output.shape[:2], (source.shape[1] + sum(sides)) * pixel_pitch
-            real_rows = range(top, top + source.shape[0])
-        row_stride, column_stride = operator.stride
-        tensor_bytes = real_rows.stop * row_pitch + output.size
-        scratch_bytes = max(LAYER_BYTES - tensor_bytes, tensor_bytes * 3 // 4)
-        if taps == 1:  # the rows that it strides over need not be gathered
-            row_pitch, row_stride, real_rows = row_pitch * row_stride, 1, range(height)
-        return cls(
-            *(height, width, channels, taps, taps_across, depth // 4),
-            *(row_stride, column_stride, row_pitch, pixel_pitch, real_rows, scratch_bytes),
-        )
-
-    @property
-    def output_pitch(self) -> int:
-        return self.width * self.channels
-
-
-def filters(operator: Operator) -> np.ndarray:
-    """The weights as (output channel, tap down, tap across, input byte).
-
-    The layout depends on the filter alone, so maps of every size can share one copy.
-    """
-    assert operator.weights
-    weights = operator.weights.values
-    if operator.kind == Kind.FULLY_CONNECTED:
-        weights = weights[:, None, None]
-    outputs, taps, taps_across, inputs = weights.shape
-    if inputs < 3 or (taps_across, operator.stride[1]) not in winograd.BY_TAPS_AND_STRIDE:
-        # The input under a row of the filter is one run of bytes, so treat it as one wide pixel.
-        weights = weights.reshape(outputs, taps, 1, -1)
-    # Zero weights meet whatever bytes fill the last word.
-    return np.pad(weights, [(0, 0), (0, 0), (0, 0), (0, -weights.shape[-1] % 4)])
 
 
 @dataclass(frozen=True)
@@ -161,6 +96,7 @@ class Tiling:
 
     @property
     def cost(self) -> float:
+        """Instructions, and the price of the code in instructions."""
         geometry, algorithm = self.geometry, self.algorithm
         gather, widen, finish = _transform_instructions(algorithm, geometry.taps_across)
         chunks = algorithm.products * self.chunks
@@ -219,9 +155,9 @@ def _columns(geometry: Geometry, rows: int, skips_padding: bool) -> dict[int, Co
     columns = {}
     for row in _starts(geometry.height, rows):
         top = row * geometry.row_stride
-        inputs = (
-            range(max(real.start - top, 0), min(real.stop - top, reach)) if skips_padding else range(reach)
-        )
+        inputs = range(reach)
+        if skips_padding:
+            inputs = inputs[max(real.start - top, 0) : real.stop - top]
         columns[row] = Column(rows, geometry.taps, geometry.row_stride, inputs)
     return columns
 
