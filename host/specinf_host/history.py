@@ -43,7 +43,7 @@ class Window:
                 decoder.add(layer.payload)
             except CorruptLayer:
                 break
-        return decoder.frames() if decoder.layers else None
+        return decoder.frames(restored=True) if decoder.layers else None
 
 
 class History(Observer):

@@ -43,16 +43,16 @@ def parse_ports(texts: Sequence[str]) -> list[Port]:
         if {port.node, port.address} & seen:
             raise UserError(f"{port.public} is given twice: give it once")
         seen |= {port.node, port.address}
-    _allow_descriptors(2 * len(ports) + SPARE_DESCRIPTORS)
+    allow_descriptors(2 * len(ports))
     return ports
 
 
-def _allow_descriptors(count: int) -> None:
+def allow_descriptors(count: int) -> None:
     """A process starts with leave to open 256 files on macOS, and 1,024 on Linux."""
     if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < count:
+        if 0 <= soft < count + SPARE_DESCRIPTORS:
             with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (count, hard))
+                resource.setrlimit(resource.RLIMIT_NOFILE, (count + SPARE_DESCRIPTORS, hard))

@@ -1,0 +1,181 @@
+import json
+import re
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack, closing
+
+import pytest
+from paho.mqtt import client as paho
+
+from specinf_host.broker import PASSWORD_VARIABLE, BrokerAddress
+from specinf_host.errors import UserError
+from support.hosts import assert_refused, fleet, host, of_kind, running, until, windows_of
+
+PASSWORD = "open-sesame"
+
+
+class Mosquitto:
+    """A real broker on loopback that wants a password, and that keeps nothing when it restarts."""
+
+    def __init__(self, folder, need_program):
+        with closing(socket.create_server(("127.0.0.1", 0))) as probe:
+            self.port = probe.getsockname()[1]
+        passwords, settings = folder / "passwords", folder / "mosquitto.conf"
+        subprocess.run([need_program("mosquitto_passwd"), "-c", "-b", passwords, "me", PASSWORD], check=True)
+        # Started as root, Mosquitto would otherwise become a user who cannot read the folder.
+        settings.write_text(f"listener {self.port} 127.0.0.1\npassword_file {passwords}\nuser root\n")
+        self.url = f"mqtt://me:{PASSWORD}@127.0.0.1:{self.port}"
+        self._command = [need_program("mosquitto"), "-c", settings]
+        self._clients = []
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        until(self._answers)
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+        while self._clients:
+            self._clients.pop().loop_stop()
+
+    def watch(self):
+        """The texts that come from now on, retained ones first, by topic."""
+        heard, subscribed = {}, []
+        client = self.client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        client.username_pw_set("me", PASSWORD)
+        client.on_message = lambda _c, _u, m: heard.setdefault(m.topic, []).append(
+            m.payload.decode("latin-1")
+        )
+        client.on_subscribe = lambda *details: subscribed.append(True)
+        client.connect("127.0.0.1", self.port)
+        client.subscribe("#", qos=1)
+        client.loop_start()
+        self._clients.append(client)
+        until(lambda: subscribed)
+        return heard
+
+    def _answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+@pytest.fixture
+def broker(tmp_path, need_program):
+    broker = Mosquitto(tmp_path, need_program)
+    broker.start()
+    yield broker
+    broker.stop()
+
+
+def test_events_are_published_with_availability_and_discovery(broker):
+    heard = broker.watch()
+    with fleet() as nodes, running("listen", f"porch={nodes.ports[0]}", "--mqtt", broker.url) as listener:
+        listener.wait_for("commit", 5)
+        config = json.loads(until(lambda: heard.get("homeassistant/sensor/specinf_porch_label/config"))[0])
+        alive = [entry["topic"] for entry in config["availability"]]
+        until(lambda: [heard.get(topic) for topic in alive] == [["online"], ["online"]])
+        assert listener.end(signal.SIGINT) == 0
+    until(lambda: heard[alive[0]][-1] == "offline")
+    assert [*map(json.loads, heard["specinf/node/porch/event"])] == windows_of(listener.lines)
+    assert (config["unique_id"], config["availability_mode"]) == ("specinf_porch_label", "all")
+    later = broker.watch()
+    assert (
+        json.loads(until(lambda: later.get(config["state_topic"]))[0])
+        == of_kind("commit", listener.lines)[-1]
+    )
+    assert PASSWORD not in json.dumps([heard, listener.lines])
+
+
+def test_a_name_cannot_reach_other_topics_and_a_killed_host_goes_offline(broker):
+    heard = broker.watch()
+    with (
+        fleet() as nodes,
+        running("listen", f"# +{{{{x}}}}={nodes.ports[0]}", "--mqtt", broker.url) as listener,
+    ):
+        until(lambda: any(topic.endswith("/state") for topic in list(heard)))
+        listener.end(signal.SIGKILL)
+    until(lambda: ["online", "offline"] in list(heard.values()))
+    assert all(
+        re.fullmatch(r"specinf/(node|host)/[\w-]+/\w+|homeassistant/sensor/[\w-]+/config", t) for t in heard
+    )
+
+
+def test_events_wait_out_a_broker_restart_and_discovery_is_made_again(broker):
+    with fleet() as nodes, running("listen", f"porch={nodes.ports[0]}", "--mqtt", broker.url) as listener:
+        listener.wait_for("commit")
+        broker.stop()
+        listener.wait_for("broker")
+        missed = listener.wait_for("commit", len(of_kind("commit", listener.lines)) + 3)[-3:]
+        listener.process.send_signal(signal.SIGSTOP)  # so that it does not reconnect before we watch
+        broker.start()
+        heard = broker.watch()
+        listener.process.send_signal(signal.SIGCONT)
+        until(
+            lambda: all(json.dumps(commit) in heard.get("specinf/node/porch/event", []) for commit in missed)
+        )
+        until(lambda: "homeassistant/sensor/specinf_porch_label/config" in heard)
+        until(lambda: heard.get("specinf/node/porch/status") == ["online"])
+
+
+def test_a_gateways_nodes_are_divided_between_hosts_and_outlast_a_broker_restart(broker):
+    names = ["barn", "gate", "pond", "shed", "yard"]
+    with fleet(len(names), period_s=0.2) as nodes, ExitStack() as stack:
+        ports = [f"{name}={port}" for name, port in zip(names, nodes.ports, strict=True)]
+        gateway = stack.enter_context(running("forward", *ports, "--mqtt", broker.url))
+        hosts = [stack.enter_context(running("listen", f"{broker.url}?share={k}/2")) for k in (1, 2)]
+
+        def shares():
+            return [{commit["node"] for commit in of_kind("commit", each.lines)} for each in hosts]
+
+        until(lambda: set.union(*shares()) == set(names))
+        before = shares()
+        assert all(before) and not set.intersection(*before)
+
+        broker.stop()
+        for each, share in zip(hosts, before, strict=True):
+            each.wait_for("gone", len(share))
+        ids = [commit["id"] for each in hosts for commit in of_kind("commit", each.lines)]
+        for each in hosts:
+            each.lines.clear()
+        broker.start()
+        broker.watch()
+        broker.client.publish("specinf/link/junk/status", b"\xff[", retain=True)
+        until(lambda: shares() == before)
+        ids += [commit["id"] for each in hosts for commit in of_kind("commit", each.lines)]
+        assert len(ids) == len(set(ids))
+
+        gateway.end(signal.SIGKILL)
+        hosts[0].wait_for("gone", text="its gateway has gone")
+
+
+def test_a_wrong_password_or_an_absent_broker_gets_one_line_without_the_password(broker):
+    refused = host("listen", broker.url.replace(PASSWORD, "wrong-guess"))
+    assert_refused(refused, "did not let us in")
+    broker.stop()
+    absent = host("listen", broker.url)
+    assert_refused(absent, f"cannot reach the broker at mqtt://127.0.0.1:{broker.port}")
+    assert "wrong-guess" not in refused.stderr and PASSWORD not in absent.stderr
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "me:secret@h",
+        "mqtt:/me:secret@h",
+        "mqtt://me:secret/x@h",
+        "mqtt://me:12#secret@h",
+        "mqtt://h?secret=1",
+    ],
+)
+def test_a_mistyped_address_is_not_quoted(url):
+    with pytest.raises(UserError) as refusal:
+        BrokerAddress.parse(url)
+    assert "secret" not in str(refusal.value)
+
+
+def test_a_password_can_stay_off_the_command_line(monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, "p@ss/word")
+    address = BrokerAddress.parse("mqtts://me@h/farm/cameras")
+    assert (address.password, address.port, address.prefix) == ("p@ss/word", 8883, "farm/cameras")
+    assert "p@ss" not in repr(address)

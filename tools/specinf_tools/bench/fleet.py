@@ -1,0 +1,174 @@
+"""Many nodes on pseudo-terminals, to load a host. Each runs the firmware's own protocol code, on CPython."""
+
+import os
+import pty
+import select
+import selectors
+import threading
+import time
+import tty
+from array import array
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from specinf_host.model import Model
+from specinf_host.ports import allow_descriptors
+from specinf_host.replay.scenes import Kernels
+from specinf_node.compat import TICKS_MASK
+from specinf_node.gate import Gate
+from specinf_node.network import Network
+from specinf_node.node import Node
+
+IDLE_S = 0.05
+
+
+class DeskBoard:
+    """A board on steady power, and its link: a pseudo-terminal whose other end is `port`."""
+
+    def __init__(self, capture: Callable[[bytearray], bool] = lambda pixels: False) -> None:
+        self.capture = capture
+        self.link = self
+        self.descriptor, self._far_end = pty.openpty()
+        self.port = os.ttyname(self._far_end)
+        tty.setraw(self._far_end)
+        os.set_blocking(self.descriptor, False)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+        os.close(self._far_end)
+
+    def readinto(self, buffer: bytearray) -> int:
+        try:
+            return os.readv(self.descriptor, [buffer])
+        except BlockingIOError:
+            return 0
+
+    def write(self, buffer: bytearray, start: int, stop: int) -> int:
+        try:
+            return os.write(self.descriptor, buffer[start:stop])
+        except BlockingIOError:
+            return 0
+
+    def wait(self, timeout_ms: int) -> None:
+        select.select([self.descriptor], [], [], timeout_ms / 1000)
+
+    def millivolts(self) -> int:
+        return 0
+
+    def ticks_ms(self) -> int:
+        return round(time.monotonic() * 1000) & TICKS_MASK
+
+    def random(self, count: int) -> bytes:
+        return os.urandom(count)
+
+    def sleep(self, duration_ms: int) -> None:
+        time.sleep(duration_ms / 1000)
+
+    deep_sleep = sleep
+
+    def load_retained(self, retained: bytearray) -> None:
+        """Nothing survives a desk board's reboot."""
+
+    save_retained = load_retained
+
+
+class Rehearsed(Kernels):
+    """A model and coder that have already seen every image, so that a node costs next to nothing."""
+
+    def __init__(self, model: Model, images: np.ndarray) -> None:
+        super().__init__(model, images)
+        self.model = model
+        self.count = len(images)
+        for image in range(self.count):
+            self.in_view = image
+            self.run_stage(self.DEFAULT_LEVEL, self.STAGES - 1, array("h"))
+            for layer in range(self.layer_count(self.DEFAULT_LEVEL)):
+                self.layer(self.DEFAULT_LEVEL, layer)
+
+    def confidence(self, image: int) -> int:
+        """At the first exit."""
+        self.in_view = image
+        network = Network(self)
+        network.start(self.DEFAULT_LEVEL, array("h"))
+        return network.confidence
+
+    def encode(
+        self, window: int, ring: object, first: int, level: int, layer: int, out: bytearray, start: int
+    ) -> int:
+        payload = self.layer(level, layer)
+        if payload is None:
+            return -1
+        out[start : start + len(payload)] = payload
+        return start + len(payload)
+
+
+class Fleet:
+    """While entered, a thread has the nodes capture in turn, each once in `period_s` if no window is open.
+
+    With no period, each captures again as soon as the host has had enough.
+    """
+
+    def __init__(self, kernels: Rehearsed, nodes: int, period_s: float | None) -> None:
+        allow_descriptors(2 * nodes)
+        self.boards = [DeskBoard() for _ in range(nodes)]
+        self.ports = [board.port for board in self.boards]
+        self.scenes = list(range(kernels.count))  # the images to show, in order and then again
+        self.captured_at = {port: array("d") for port in self.ports}  # by port and window
+        self.stalling: set[str] = set()  # ports whose nodes will freeze after their next result
+        self._kernels = kernels
+        self._period_s = period_s
+        self._nodes = [self._boot(board) for board in self.boards]
+        self._in_view = [0] * nodes
+        self._captures = 0
+        self._selector = selectors.DefaultSelector()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stopping = True
+        self._thread.join()
+        self._selector.close()
+        for board in self.boards:
+            board.close()
+
+    def _boot(self, board: DeskBoard) -> Node:
+        kernels: Any = self._kernels
+        return Node(board, kernels, Gate(kernels, 1000), coder=kernels, skip_unchanged=False)
+
+    def _run(self) -> None:
+        for index, board in enumerate(self.boards):
+            self._selector.register(board.descriptor, selectors.EVENT_READ, index)
+        gap_s = (self._period_s or 1) / len(self.boards)
+        turn, due_s = 0, time.monotonic()
+        while not self._stopping:
+            for key, _ in self._selector.select(min(due_s - time.monotonic(), IDLE_S)):
+                self._serve(key.data)
+                if self._period_s is None:
+                    self._capture(key.data)
+            if time.monotonic() >= due_s:
+                self._capture(turn % len(self.boards))
+                turn, due_s = turn + 1, due_s + gap_s
+
+    def _capture(self, index: int) -> None:
+        node, board = self._nodes[index], self.boards[index]
+        if not node.uplink.accepted or node.backlog.count:
+            return
+        self._kernels.in_view = self._in_view[index] = self.scenes[self._captures % len(self.scenes)]
+        self._captures += 1
+        node.gate.wake(0)
+        self.captured_at[board.port].append(time.monotonic())
+        node.take_frame()
+        self._serve(index)
+        if board.port in self.stalling:
+            self._selector.unregister(board.descriptor)
+
+    def _serve(self, index: int) -> None:
+        self._kernels.in_view = self._in_view[index]
+        while self._nodes[index].step(0):
+            pass

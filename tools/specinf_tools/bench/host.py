@@ -1,0 +1,133 @@
+"""specinf-tools bench host."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from specinf_host.cli import json_option, model_option, print_json
+from specinf_host.errors import UserError
+
+if TYPE_CHECKING:
+    from specinf_tools.bench.fleet import Rehearsed
+    from specinf_tools.bench.host_load import Load
+
+PARTS = ("start", "nodes", "features", "memory")
+FLEETS = (100, 250, 500, 750, 1000, 1500)
+PROMPT_MS = 50
+SCENES = 400  # several times what the host remembers, so that no frame is decoded for free
+
+Row = tuple[str, str, dict[str, Any]]  # what was measured, the result for people, and the same as fields
+
+
+@click.command("host")
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@model_option
+@click.option(
+    "--images", type=Path, metavar="PATH", help="What the nodes see; by default the demonstration's."
+)
+@click.option("--seconds", default=8.0, show_default=True, help="How long each load is timed.")
+@click.option(
+    "--events", default=1_000_000, type=click.IntRange(min=10), show_default=True, help="For memory."
+)
+@json_option
+def command(
+    parts: tuple[str, ...], model: str, images: Path | None, seconds: float, events: int, as_json: bool
+) -> None:
+    """Time the real specinf-host from outside, and print a Markdown table. Run it on an idle machine."""
+    if sys.platform != "linux":
+        raise UserError("bench host reads /proc: run it on Linux")
+    kernels = _rehearse(model, images)
+    sys.setswitchinterval(0.0005)  # the nodes' thread and the one that reads the clock share an interpreter
+    rows = {
+        "start": _start(kernels),
+        "nodes": _nodes(kernels, seconds),
+        "features": _features(kernels, seconds),
+        "memory": _memory(kernels, events),
+    }
+    if not as_json:
+        click.echo("| Measure | Result |\n|---|---|")
+    for part in parts or PARTS:
+        for measure, result, fields in rows[part]:
+            if as_json:
+                print_json({"measure": measure} | fields)
+            else:
+                click.echo(f"| {measure} | {result} |")
+
+
+def _rehearse(name: str, path: Path | None) -> "Rehearsed":
+    import numpy as np
+
+    from specinf_host.images import read_images
+    from specinf_host.model import SHIPPED, Model
+    from specinf_tools.bench.fleet import Rehearsed
+
+    model = Model.load(name)
+    images = read_images([path or SHIPPED / "demo" / "photographs"], model.shape).pixels[:SCENES]
+    shifted = [np.roll(images, divmod(shift, 5), (1, 2)) for shift in range(-(-SCENES // len(images)))]
+    return Rehearsed(model, np.concatenate(shifted)[:SCENES])
+
+
+def _start(kernels: "Rehearsed") -> Iterator[Row]:
+    from specinf_tools.bench import host_load
+
+    yield _timed("`--help`", host_load.command_s("--help"))
+    yield _timed("`listen --help`", host_load.command_s("listen", "--help"))
+    yield _timed("`listen` ready", host_load.ready_s(kernels))
+
+
+def _nodes(kernels: "Rehearsed", seconds: float) -> Iterator[Row]:
+    from specinf_tools.bench import host_load
+
+    most = 0
+    for nodes in FLEETS:
+        load = host_load.load(kernels, nodes, seconds)
+        yield _loaded(f"{nodes:,} nodes", load)
+        if load.p99_ms > PROMPT_MS or load.windows_per_s < 0.99 * nodes:
+            break
+        most = nodes
+    yield f"Most nodes with 99 % inside {PROMPT_MS} ms", f"{most:,}", {"nodes": most}
+
+
+def _features(kernels: "Rehearsed", seconds: float) -> Iterator[Row]:
+    from specinf_host.records import Record
+    from specinf_tools.bench import host_load
+
+    nodes = FLEETS[0]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "record.db")
+        yield _loaded(f"{nodes} nodes, `--view`", host_load.load(kernels, nodes, seconds, "--view"))
+        yield _loaded(
+            f"{nodes} nodes, `--record`", host_load.load(kernels, nodes, seconds, "--record", str(path))
+        )
+        with Record(path) as record:
+            windows = sum(event.kind == "commit" for _, event in record.events())
+        size = round(path.stat().st_size / windows)
+        yield "A record with whole frames", f"{size:,} B a window", {"bytes": size}
+        for options in (["--csv", f"{folder}/events.csv"], ["--frames", f"{folder}/frames"], ["--rerun"]):
+            taken_s = host_load.command_s("export", str(path), *options, repeats=1)
+            yield _timed(f"`export {options[0]}`, {windows:,} windows", taken_s)
+
+
+def _memory(kernels: "Rehearsed", events: int) -> Iterator[Row]:
+    from specinf_tools.bench import host_load
+
+    sizes = host_load.resident_mb(kernels, events)
+    result = f"{sizes[-1]:.1f} MB; it was {sizes[0]:.1f} MB after a tenth, and {sizes[4]:.1f} MB after half"
+    yield f"Memory after {events:,} events", result, {"resident_mb": sizes}
+
+
+def _timed(measure: str, seconds: float) -> Row:
+    return measure, f"{seconds:.2f} s", {"seconds": seconds}
+
+
+def _loaded(measure: str, load: "Load") -> Row:
+    result = (
+        f"median {load.median_ms:.1f} ms, 99 % inside {load.p99_ms:.1f} ms; {load.windows_per_s:.0f} windows "
+        f"a second, {100 * load.layers_share:.0f} % with layers, on {100 * load.core_share:.0f} % of a core"
+    )
+    return measure, result, asdict(load)

@@ -1,0 +1,139 @@
+"""Measures the real `specinf-host` command, in a process of its own, from outside. Linux only."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from specinf_host.errors import UserError
+from specinf_tools.bench.fleet import Fleet, Rehearsed
+
+HOST = str(Path(sys.executable).with_name("specinf-host"))
+REPEATS = 7
+WARM_UP_S = 2
+MEMORY_NODES = 50
+DOUBTFUL_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Load:
+    nodes: int
+    windows_per_s: float
+    median_ms: float
+    p99_ms: float
+    core_share: float
+    layers_share: float  # of windows that needed layers
+
+
+class Listening:
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        self._process = process
+
+    def __iter__(self) -> Iterator[bytes]:
+        assert self._process.stdout and self._process.stderr
+        yield from self._process.stdout
+        raise UserError(f"listen stopped: {self._process.stderr.read().decode()}")
+
+    def cpu_s(self) -> float:
+        fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def resident_mb(self) -> float:
+        pages = int(Path(f"/proc/{self._process.pid}/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+@contextmanager
+def listening(ports: Sequence[str], model: Path, *options: str, one_core: bool = True) -> Iterator[Listening]:
+    """The listener is held to one core."""
+    command = [HOST, "listen", *ports, "--model", str(model), "--json", *options]
+    cores = os.sched_getaffinity(0)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        if one_core:
+            os.sched_setaffinity(process.pid, {max(cores)})
+        try:
+            yield Listening(process)
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def command_s(*arguments: str, repeats: int = REPEATS) -> float:
+    """The median time that a command takes."""
+
+    def once() -> float:
+        start_s = time.monotonic()
+        subprocess.run([HOST, *arguments], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        return time.monotonic() - start_s
+
+    return statistics.median(once() for _ in range(repeats))
+
+
+def ready_s(kernels: Rehearsed) -> float:
+    """The median time from starting `listen` until it has a node's hello."""
+
+    def once() -> float:
+        with Fleet(kernels, 1, 1) as fleet:
+            start_s = time.monotonic()
+            with listening(fleet.ports, kernels.model.folder, one_core=False) as listener:
+                next(line for line in listener if json.loads(line)["kind"] == "hello")
+                return time.monotonic() - start_s
+
+    return statistics.median(once() for _ in range(REPEATS))
+
+
+def load(kernels: Rehearsed, nodes: int, duration_s: float, *options: str) -> Load:
+    """Time each window from the node's capture to our reading its commit."""
+    waits_s, with_layers = [], 0
+    with (
+        Fleet(kernels, nodes, 1) as fleet,
+        listening(fleet.ports, kernels.model.folder, *options) as listener,
+    ):
+        lines: Iterator[dict[str, Any]] = map(json.loads, listener)
+        greeted = (line for line in lines if line["kind"] == "hello")
+        for _ in range(nodes):
+            next(greeted)
+        warm_s = time.monotonic() + WARM_UP_S
+        next(line for line in lines if time.monotonic() > warm_s)
+        start_s, start_cpu_s = time.monotonic(), listener.cpu_s()
+        first_bytes = {}
+        for line in lines:
+            now = time.monotonic()
+            if line["kind"] == "speculate":
+                first_bytes[line["id"]] = line["bytes"]
+            elif line["kind"] == "commit":
+                waits_s.append(now - fleet.captured_at[line["node"]][line["window"]])
+                with_layers += line["bytes"] > first_bytes.pop(line["id"], 0)
+            if now > start_s + duration_s:
+                break
+        elapsed_s = now - start_s
+        core_share = (listener.cpu_s() - start_cpu_s) / elapsed_s
+    median_ms, p99_ms = 1000 * np.percentile(waits_s, [50, 99])
+    return Load(nodes, len(waits_s) / elapsed_s, median_ms, p99_ms, core_share, with_layers / len(waits_s))
+
+
+def resident_mb(kernels: Rehearsed, events: int) -> list[float]:
+    """The listener's memory after each tenth of `events`, from nodes that capture as fast as it commits.
+
+    To get there sooner, most scenes are ones that the node is sure of.
+    """
+    fleet = Fleet(kernels, MEMORY_NODES, None)
+    surest = sorted(fleet.scenes, key=kernels.confidence)[-len(fleet.scenes) // 10 :]
+    fleet.scenes += surest * round(len(fleet.scenes) / DOUBTFUL_SHARE / len(surest))
+    sizes = []
+    with fleet, listening(fleet.ports, kernels.model.folder) as listener:
+        for count, _ in enumerate((line for line in listener if line.startswith(b'{"id"')), 1):
+            if count % (events // 10) == 0:
+                sizes.append(listener.resident_mb())
+            if len(sizes) == 10:
+                break
+    return sizes
