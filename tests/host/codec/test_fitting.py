@@ -76,7 +76,7 @@ def test_a_few_plain_frames_are_enough_to_fit(shape):
     for payload in codec.encode(window, 0):
         decoder.add(payload)
     assert decoder.layers == codec.layer_count(0) <= MOST_LAYERS
-    assert psnr(decoder.frames(restored=True), window) > 38
+    assert np.abs(decoder.frames(restored=True).astype(int) - window).max() <= 3
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,0 +1,126 @@
+"""specinf-tools bench codec."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from specinf_host.cli import json_option, model_option, print_json
+
+if TYPE_CHECKING:
+    from specinf_host.power.costs import Costs
+    from specinf_tools.bench.codec_measures import Layer
+
+FRAMES = 1000
+
+
+@click.command("codec")
+@model_option
+@click.option(
+    "--data",
+    envvar="SPECINF_DATA",
+    show_envvar=True,
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="Test data in the model's format, or a folder that holds MODEL/test.npz.",
+)
+@click.option("--count", type=click.IntRange(min=1), default=FRAMES, show_default=True, help="Frames to use.")
+@click.option("--board", default="reference", show_default=True, help="Whose power profile gives the joules.")
+@click.option("--plots", type=Path, default=".", show_default=True, help="The folder to save the plots in.")
+@json_option
+def command(model: str, data: Path, count: int, board: str, plots: Path, as_json: bool) -> None:
+    """Compare each layer's bytes and joules with those of a JPEG of equal PSNR, without its headers."""
+    from rich.console import Console
+
+    from specinf_host.codec import Codec
+    from specinf_host.model import Model
+    from specinf_host.power.costs import Costs
+    from specinf_host.power.profile import Profile
+    from specinf_tools.bench import codec_figures as figures
+    from specinf_tools.bench import codec_measures as measures
+    from specinf_tools.bench.node_measures import Split
+
+    loaded, costs = Model.load(model), Costs(Profile.load(board))
+    standard = data / loaded.name / "test.npz"
+    path = standard if standard.is_file() else data
+    plots.mkdir(parents=True, exist_ok=True)
+    with Console(stderr=True).status("Coding the test frames"):
+        if loaded.network:
+            test = Split.read(path, loaded, slice(count))
+            windows = test.images[:, None]
+            steps = [figures.Step.measure(loaded, test, step) for step in figures.STEPS]
+            scenes = measures.measure_scene_test(loaded, test.images)
+            figures.save_sparsity(steps, plots / "sparsity.png")
+        else:
+            windows, steps, scenes = measures.read_windows(path, loaded, count), [], {}
+        jpeg = measures.Jpeg(windows)
+        layers = measures.measure_layers(Codec.load(loaded), windows, jpeg)
+        figures.save_layers(layers, jpeg, plots / "codec.png")
+
+    means = [
+        (step.step, float(step.psnr.mean()), float(step.sparsity.mean()), step.accuracy) for step in steps
+    ]
+    if as_json:
+        for layer in layers:
+            print_json({"measure": "Layers"} | asdict(layer) | {"joules": layer.joules(costs)})
+        for step, psnr, sparsity, accuracy in means:
+            print_json(
+                {"measure": "Step", "step": step, "psnr": psnr, "sparsity": sparsity, "accuracy": accuracy}
+            )
+        for name, shares in scenes.items():
+            print_json({"measure": name, "shares": shares})
+        return
+    _print_table(
+        ["Level", "Layers", "Bytes", "dB", "JPEG", "Fewer", "Unrestored", "Instructions", "Cycles", "Joules"],
+        (_layer_row(layer, costs) for layer in layers),
+    )
+    click.echo(
+        f"Means over {len(windows):,} test windows, of all layers so far. Instructions are emulated.\n"
+        "Cycles and joules are modelled. Fewer, Unrestored and Joules are shares saved against\n"
+        f"JPEG, taking its coding to be free, on the board {costs.profile.name}."
+    )
+    if loaded.network:
+        _print_table(
+            ["Step", "dB", "Zeros", "Exit 1", "Exit 2", "Exit 3"],
+            ([str(step), f"{db:.1f}", *map(_percent, [zeros, *exits])] for step, db, zeros, exits in means),
+        )
+        _print_table(
+            ["", *(f"Level {level}" for level in range(len(loaded.levels)))],
+            ([name, *map(_percent, shares)] for name, shares in scenes.items()),
+        )
+    click.echo(f"\nThe plots are in {plots.resolve()}.")
+
+
+def _layer_row(layer: "Layer", costs: "Costs") -> list[str]:
+    def saving(ours: float, jpeg_bytes: float | None) -> str:
+        return f"{1 - ours / jpeg_bytes:.0%}" if jpeg_bytes else "-"
+
+    return [
+        str(layer.level),
+        str(layer.layers),
+        f"{layer.bytes:.0f}",
+        f"{layer.psnr:.1f}",
+        f"{layer.jpeg_bytes:.0f}" if layer.jpeg_bytes else "-",
+        saving(layer.bytes, layer.jpeg_bytes),
+        saving(layer.bytes, layer.unrestored_jpeg_bytes),
+        f"{layer.instructions:,}",
+        f"{layer.cycles:,}",
+        saving(layer.joules(costs) / costs.byte_j, layer.jpeg_bytes),
+    ]
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = (Column(heading, justify="right" if heading else "left", no_wrap=True) for heading in headings)
+    table = Table(*columns, box=None, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*row)
+    Console().print("", table)
