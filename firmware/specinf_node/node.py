@@ -51,6 +51,8 @@ class Node(Loop):
         self.backlog.set_clock(board.ticks_ms())
         if not self._may_start():
             return
+        if self._wait_for_host and self._on_offer != _NO_WINDOW:
+            self._listen(_STEADY_REPLY_MS)  # a host that has just come may want the last frame's layers
         woke_at = board.ticks_ms()
         self.millivolts = board.millivolts()
         if gate.wake(self.millivolts):

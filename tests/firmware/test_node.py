@@ -60,6 +60,13 @@ def test_a_node_that_waits_for_a_host_captures_only_for_one():
     assert world.node.backlog.count == 1
 
 
+def test_the_frame_that_waited_for_the_next_host_keeps_its_layers():
+    world = World(scenes=[0, NEEDS_LAYERS, 1], wait_for_host=True).start_host().run()
+    world.kill_host()
+    world.run(3).start_host().run(2)
+    assert labels(world) == [right_label(scene) for scene in (0, NEEDS_LAYERS, 1)]
+
+
 def test_results_wait_for_an_absent_host_and_come_with_their_age():
     world = World(gate=LIGHT_SLEEP | {"period_ms": DAY_MS}).run(20).start_host().run(13)
     results = heard(world, Result)

@@ -173,7 +173,9 @@ def test_faults_power_cuts_and_host_restarts_give_no_wrong_or_double_commit(mode
         )
 
 
-@pytest.mark.parametrize(("key", "most"), [(None, [130, 91, 97, 137, 14]), (KEY, [330, 157, 174, 349, 47])])
+@pytest.mark.parametrize(
+    ("key", "most"), [(None, [128, 88, 95, 135, 13.3]), (KEY, [324, 150, 171, 345, 40.5])]
+)
 def test_the_protocol_costs_no_more_instructions_than_it_did(key, most):
     thousands = [cost.instructions / 1000 for cost in measure(key).values()]
     assert all(0 < count <= 1.05 * limit for count, limit in zip(thousands, most, strict=True)), thousands

@@ -1,4 +1,6 @@
+import re
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +29,10 @@ def test_memory_is_bounded():
         assert product_bytes() - early < 1000
     finally:
         tracemalloc.stop()
+
+
+def test_every_test_that_the_manual_names_for_a_fault_exists():
+    tests = Path(__file__).parents[1]
+    named = re.findall(r"`([\w/]+\.py)::(\w+)`", (tests.parent / "docs" / "faults.md").read_text())
+    assert named
+    assert [name for path, name in named if f"def {name}(" not in (tests / path).read_text()] == []
