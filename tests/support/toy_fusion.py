@@ -124,6 +124,7 @@ class Rig:
         self.now = 0.0
         self.outputs = []
         self._queue = []
+        self._sent_s = {}
         self._order = itertools.count()
         self.send(Booted(boot_id), 0)
 
@@ -147,10 +148,10 @@ class Rig:
     def _serve(self, more):
         frames = self.window_at(more.window)
         payloads = [] if frames is None else self.engine.fusion.codec.encode(frames, 0, more.stop)
-        start_s = max(self.now, self.captured_s(more.window))
-        for count, index in enumerate(range(more.first, len(payloads)), 1):
-            layer = Layer(more.window, 0, index, payloads[index], len(payloads[index]) + 7)
-            self.send(layer, start_s + count * self.layer_s)
+        sent_s = max(self.now, self.captured_s(more.window), self._sent_s.get(more.window, 0))
+        for index in range(more.first, len(payloads)):
+            sent_s = self._sent_s[more.window] = sent_s + self.layer_s
+            self.send(Layer(more.window, 0, index, payloads[index], len(payloads[index]) + 7), sent_s)
 
     def events(self, kind=None):
         return [each for each in self.outputs if isinstance(each, Event) and kind in (None, each.kind)]
