@@ -34,7 +34,7 @@ def test_the_top_level_keeps_its_lead_over_jpeg(reference_data):
     model = Model.load("cifar10")
     windows = read_images([reference_data / "cifar10/test.npz"], model.shape).pixels[:100, None]
     jpeg = Jpeg(windows)
-    assert jpeg.bytes_for(28.3) == pytest.approx(201, rel=0.05)  # Pillow's quality 50, by another count
+    assert jpeg.bytes_for(28.3) == pytest.approx(201, rel=0.05)  # the known size at quality 50
     for layer in measure_layers(Codec.load(model), windows, jpeg):
         if layer.level == 2:
             assert layer.bytes < 0.77 * layer.jpeg_bytes

@@ -1,0 +1,363 @@
+"""The node's layer coder as a kernel. It equals `specinf_host.codec.DesktopCoder` bit for bit."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from specinf_host.codec import Codec
+from specinf_host.codec.encoder import LEAST_RANGE_BITS, RANGE_BITS
+from specinf_host.codec.odds import (
+    BIT_ODDS,
+    CONTEXT_SIZE,
+    CONTEXTS,
+    LENGTH_ODDS,
+    NEIGHBOUR_ACTIVITY,
+    ODDS_BITS,
+    RISE,
+)
+from specinf_host.codec.subbands import AREA, TIME_BITS, Layout
+from specinf_tools.compiler.assembler import Assembler, Label
+from specinf_tools.compiler.operands import LR, R0, R1, R2, R3, REGISTERS, SP, Register
+
+# A pass is a word of these fields, as (lowest bit, width). A word of ones ends the layer.
+FREQUENCY, CHANNEL, TIME, PLANE, PRIOR = (0, 6), (6, 2), (8, 8), (16, 4), (24, 7)
+FIRST_VISIT, PREDICTED = 1 << 20, 1 << 21
+END = 0xFFFFFFFF
+
+BLOCK_BYTES = 2 * AREA
+CONTEXT_BYTES = 2 * CONTEXT_SIZE
+
+PASSES_SLOT, MEMORY_SLOT, OUT_SLOT, PASS_SLOT, START_SLOT, POSITION_SLOT, LIMIT_SLOT, COUNT_SLOT = (
+    SP[4 * word] for word in range(8)
+)
+LOW, SPAN = REGISTERS[:2]  # the range coder's state, kept through every pass
+WORK = REGISTERS[2:]
+# Their names while values are coded. Any step may spoil CONTEXT and SCRATCH, and a call spoils LR.
+VALUES, ACTIVITY, COUNTER, SHIFT, RISES, ODDS, NEIGHBOUR, VALUE, MAGNITUDE, CONTEXT, SCRATCH = WORK[:-1]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Byte offsets in the kernel's memory, which starts with each frame's distance from that start."""
+
+    frames: int
+    bounds: int  # two words: where the layer starts in the output, then its limit; the first becomes its stop
+    values: int  # int16 for each block: the subband of the pass at hand
+    activity: int  # bytes [frequency in time][channel][block], which last from layer to layer
+    size: int
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Memory":
+        bounds = 4 * (layout.frames + 1)  # the mean counts as one more frame
+        values = bounds + 8
+        activity = values + 4 * ceil(layout.blocks / 2)
+        size = activity + 4 * ceil(layout.frames * layout.channels * layout.blocks / 4)
+        return cls(layout.frames, bounds, values, activity, size)
+
+
+def packed_layers(codec: Codec, level: int) -> list[bytes]:
+    plan = codec.plans[level]
+    passes = plan.schedule.passes
+    time, place = np.divmod(passes.subband, codec.layout.channels * AREA)
+    words = place << FREQUENCY[0] | time << TIME[0] | passes.plane << PLANE[0] | plan.priors << PRIOR[0]
+    words |= passes.first_visit * FIRST_VISIT | passes.predicted * PREDICTED
+    return [np.append(words[layer], END).astype("<u4").tobytes() for layer in plan.schedule.layers]
+
+
+def coder_kernel(codec: Codec) -> bytes:
+    """Takes a layer's passes, its memory, the output and the layer's number."""
+    asm = _Kernel(codec.layout)
+    finish, overflow, leave = Label(), Label(), Label()
+    with asm.function(words=8):
+        asm.start_layer()
+        next_pass = asm.place()
+        asm.fetch_pass(finish)
+        asm.gather()
+        asm.predict()
+        asm.code_values()
+        asm.b(next_pass)
+        asm.shift_out_routine(overflow)
+        asm.place(finish)
+        asm.finish_layer()
+        asm.b(leave)
+        asm.place(overflow)
+        asm.mov(R0, -1)
+        asm.place(leave)
+        asm.ldr(R1, MEMORY_SLOT)
+        asm.str_(R0, R1[asm.memory.bounds])
+    asm.tables(codec.odds)
+    return asm.assemble()
+
+
+class _Kernel(Assembler):
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.layout = layout
+        self.memory = Memory.of(layout)
+        self.terms = layout.frames + (layout.mean.size > 0)  # of the sum that gives a value
+        self.shift_out, self.rises, self.odds = Label(), Label(), Label()
+
+    def tables(self, odds: np.ndarray) -> None:
+        basis = self.layout.basis
+        if self.layout.mean.size:
+            basis = np.column_stack([basis, -(2**TIME_BITS) * (np.arange(len(basis)) == 0)])
+        self.data((RISE * CONTEXT_BYTES).astype("<u2").tobytes(), self.rises)
+        # One label serves these three, since the later ones could be out of reach.
+        tables = np.concatenate([odds, basis, self.layout.mean], axis=None)
+        self.data(tables.astype("<i2").tobytes(), self.odds)
+
+    def start_layer(self) -> None:
+        passes, memory, out, layer = R0, R1, R2, R3
+        pointer, counter, word = REGISTERS[4:7]
+        self.strd(passes, memory, PASSES_SLOT)
+        self.str_(out, OUT_SLOT)
+        for bound, slots in ((0, (START_SLOT, POSITION_SLOT)), (4, (LIMIT_SLOT,))):
+            self.ldr(word, memory[self.memory.bounds + bound])
+            self.add(word, word, out)
+            for slot in slots:
+                self.str_(word, slot)
+        self.cmp(layer, 0)
+        with self.unless("ne"):
+            self.add(pointer, memory, self.memory.activity)
+            with self.repeat((self.memory.size - self.memory.activity) // 4, counter):
+                self.str_(layer, pointer.post(4))
+        if self.layout.mean.size:
+            self.point_at_basis(pointer)
+            self.add(pointer, pointer, 2 * self.terms * self.layout.frames)
+            self.sub(pointer, pointer, memory)
+            self.str_(pointer, memory[4 * self.layout.frames])
+        self.mov(LOW, 0)
+        self.mov(SPAN, 1 << RANGE_BITS)
+
+    def point_at_basis(self, pointer: Register) -> None:
+        self.adr(pointer, self.odds)
+        self.add(pointer, pointer, CONTEXTS * CONTEXT_BYTES)
+
+    def fetch_pass(self, finish: Label) -> None:
+        pointer, word = WORK[:2]
+        self.ldr(pointer, PASSES_SLOT)
+        self.ldr(word, pointer.post(4))
+        self.cmp(word, 0)
+        self.b(finish, "lt")
+        self.str_(pointer, PASSES_SLOT)
+        self.str_(word, PASS_SLOT)
+
+    def gather(self) -> None:
+        """Sum the pass's coefficient of every frame, weighted, for a tile of blocks at a time."""
+        blocks = self.layout.blocks
+        origin, values, weights, distances, term, frame, weight, value, *spare = WORK
+        totals = spare[: max(size for size in range(1, len(spare) + 1) if blocks % size == 0)]
+        self.ldr(term, PASS_SLOT)
+        self.ldr(distances, MEMORY_SLOT)
+        self.add(values, distances, self.memory.values)
+        self.ubfx(value, term, *FREQUENCY)
+        self.add(origin, distances, value << 1)
+        self.add_field(origin, term, CHANNEL, blocks * BLOCK_BYTES)
+        self.point_at_basis(weights)
+        self.add_field(weights, term, TIME, 2 * self.terms)
+        with self.repeat(blocks // len(totals), term, COUNT_SLOT):
+            for total in totals:
+                self.mov(total, 1 << TIME_BITS - 1)
+            self.mov(term, self.terms - 1)
+            next_frame = self.place()
+            self.ldr(frame, distances[term << 2])
+            self.ldrsh(weight, weights[term << 1])
+            self.add(frame, frame, origin)
+            for block, total in enumerate(totals):
+                self.ldrsh(value, frame[block * BLOCK_BYTES])
+                self.mla(total, value, weight, total)
+            self.subs(term, term, 1)
+            self.b(next_frame, "ge")
+            for total in totals:
+                self.mov(total, total >> TIME_BITS)
+                self.strh(total, values.post(2))
+            self.add(origin, origin, len(totals) * BLOCK_BYTES)
+
+    def predict(self) -> None:
+        """Cut the values at the pass's plane, and from the last to the second subtract their neighbours."""
+        word, pointer, counter, rows, value, left, above, divisor = WORK[:8]
+        columns = self.layout.columns
+
+        def subtract(count: int, left_by: int, above_by: int) -> None:
+            if count == 0:
+                return
+            with self.repeat(count, counter):
+                self.ldrsh(value, pointer.pre(-2))
+                for neighbour, blocks_back in ((left, left_by), (above, above_by)):
+                    self.ldrsh(neighbour, pointer[-2 * blocks_back])
+                self.add(left, left, above)
+                self.sub(value, value, left >> 1)
+                self.strh(value, pointer[0])
+
+        self.ldr(word, PASS_SLOT)
+        self.ands(value, word, PREDICTED)
+        with self.unless("eq"):
+            self.ubfx(left, word, *PLANE)
+            self.mov(divisor, 1)
+            self.lsl(divisor, divisor, left)
+            self.bic(word, word, (1 << PLANE[1]) - 1 << PLANE[0])
+            self.str_(word, PASS_SLOT)
+            self.ldr(pointer, MEMORY_SLOT)
+            self.add(pointer, pointer, self.memory.values)
+            with self.repeat(self.layout.blocks, counter):
+                self.ldrsh(value, pointer[0])
+                self.sdiv(value, value, divisor)
+                self.strh(value, pointer.post(2))
+            if self.layout.rows > 1:
+                with self.repeat(self.layout.rows - 1, rows):
+                    subtract(columns - 1, 1, columns)
+                    subtract(1, columns, columns)
+            subtract(columns - 1, 1, 1)
+
+    def code_values(self) -> None:
+        """Most values are zero, and take the straight way through."""
+        nonzero, refine, coded, done = Label(), Label(), Label(), Label()
+        self.start_values()
+        with self.repeat(self.layout.blocks, COUNTER):
+            self.ldrb(CONTEXT, ACTIVITY.post(1))
+            self.add(CONTEXT, CONTEXT, NEIGHBOUR)
+            self.ldrh(CONTEXT, RISES[CONTEXT << 1])
+            self.add(CONTEXT, CONTEXT, ODDS)
+            self.mov(SPAN, SPAN.lsr(ODDS_BITS))
+            self.ldrsh(VALUE, VALUES.post(2))
+            self.eor(MAGNITUDE, VALUE, VALUE >> 31)
+            self.sub(MAGNITUDE, MAGNITUDE, VALUE >> 31)
+            self.lsrs(MAGNITUDE, MAGNITUDE, SHIFT)
+            self.b(nonzero, "ne")
+            self.mov(NEIGHBOUR, 0)
+            self.ldrh(SCRATCH, CONTEXT[2])
+            self.mul(SPAN, SPAN, SCRATCH)
+            self.place(coded)
+            self.widen()
+        self.b(done)
+
+        self.place(nonzero)
+        self.ldr(SCRATCH, PASS_SLOT)
+        self.ands(SCRATCH, SCRATCH, FIRST_VISIT)
+        with self.unless("ne"):
+            self.cmp(MAGNITUDE, 1)
+            self.b(refine, "ne")
+        self.code_new_value()
+        self.mov(NEIGHBOUR, NEIGHBOUR_ACTIVITY)
+        self.b(coded)
+
+        self.place(refine)
+        self.code_next_bit()
+        self.mov(NEIGHBOUR, NEIGHBOUR_ACTIVITY)
+        self.b(coded)
+        self.place(done)
+
+    def start_values(self) -> None:
+        word, blocks = VALUE, self.layout.blocks
+        self.ldr(word, PASS_SLOT)
+        self.ldr(ACTIVITY, MEMORY_SLOT)
+        self.add(VALUES, ACTIVITY, self.memory.values)
+        self.add(ACTIVITY, ACTIVITY, self.memory.activity)
+        self.add_field(ACTIVITY, word, CHANNEL, blocks)
+        self.add_field(ACTIVITY, word, TIME, self.layout.channels * blocks)
+        self.ubfx(SHIFT, word, *PLANE)
+        self.adr(RISES, self.rises)
+        self.adr(ODDS, self.odds)
+        self.add_field(ODDS, word, PRIOR, CONTEXT_BYTES)
+        self.ands(SCRATCH, word, FIRST_VISIT)
+        with self.unless("eq"):
+            self.add(ODDS, ODDS, 2 * LENGTH_ODDS)
+        self.mov(NEIGHBOUR, 0)
+
+    def code_new_value(self) -> None:
+        """Its length, and then its bits at even odds, with the sign in place of the leading one."""
+        length = NEIGHBOUR
+        self.clz(length, MAGNITUDE)
+        self.rsb(length, length, 32)
+        self.narrow(length)
+        self.widen()
+        self.lsrs(SPAN, SPAN, length)
+        self.cmp(VALUE, 0)
+        with self.unless("lt"):
+            self.mov(SCRATCH, 1)
+            self.lsl(SCRATCH, SCRATCH, length)
+            self.bic(MAGNITUDE, MAGNITUDE, SCRATCH >> 1)
+        self.mla(LOW, SPAN, MAGNITUDE, LOW)
+        self.ldrb(SCRATCH, ACTIVITY[-1])
+        self.add(SCRATCH, SCRATCH, 1)
+        self.strb(SCRATCH, ACTIVITY[-1])
+
+    def code_next_bit(self) -> None:
+        self.add(CONTEXT, CONTEXT, 2 * BIT_ODDS)
+        self.cmp(MAGNITUDE, 4)
+        with self.unless("lt"):
+            self.add(CONTEXT, CONTEXT, 2 * BIT_ODDS)
+        self.and_(MAGNITUDE, MAGNITUDE, 1)
+        self.narrow(MAGNITUDE)
+
+    def narrow(self, symbol: Register) -> None:
+        """Take a symbol's share of a range that is already divided by the odds' total."""
+        below, share = SCRATCH, CONTEXT
+        self.add(CONTEXT, CONTEXT, symbol << 1)
+        self.ldrh(below, CONTEXT[0])
+        self.ldrh(share, CONTEXT[2])
+        self.sub(share, share, below)
+        self.mla(LOW, SPAN, below, LOW)
+        self.mul(SPAN, SPAN, share)
+
+    def widen(self) -> None:
+        self.cmp(SPAN, 1 << LEAST_RANGE_BITS)
+        with self.unless("ge"):
+            self.bl(self.shift_out)
+
+    def shift_out_routine(self, overflow: Label) -> None:
+        """Write LOW's top byte, and more while the range is too narrow."""
+        pointer, digits = CONTEXT, SCRATCH
+        self.place(self.shift_out)
+        self.ldrd(pointer, digits, POSITION_SLOT)
+        self.cmp(pointer, digits)
+        self.b(overflow, "hs")
+        self.add(digits, pointer, 1)
+        self.str_(digits, POSITION_SLOT)
+        self.mov(digits, LOW.lsr(LEAST_RANGE_BITS))
+        carry = self.place()
+        self.strb(digits, pointer[0])
+        self.cmp(digits, 256)
+        with self.unless("lo"):
+            self.ldrb(digits, pointer.pre(-1))
+            self.add(digits, digits, 1)
+            self.b(carry)
+        self.ubfx(LOW, LOW, 0, LEAST_RANGE_BITS)
+        self.mov(LOW, LOW << 8)
+        self.mov(SPAN, SPAN << 8)
+        self.cmp(SPAN, 1 << LEAST_RANGE_BITS)
+        self.b(self.shift_out, "lt")
+        self.bx(LR)
+
+    def finish_layer(self) -> None:
+        """End with the fewest bytes that, followed by zeros, lie within the range."""
+        end, below, start, stop, byte = WORK[:5]
+        self.add(end, LOW, SPAN)
+        self.sub(below, LOW, 1)
+        rounded = Label()
+        for bits in (RANGE_BITS, LEAST_RANGE_BITS):
+            self.mov(LOW, below >> bits)
+            self.add(LOW, LOW, 1)
+            self.mov(LOW, LOW << bits)
+            self.cmp(LOW, end)
+            self.b(rounded, "lt")
+        self.place(rounded)
+        self.mov(SPAN, 1 << LEAST_RANGE_BITS)
+        self.bl(self.shift_out)
+        self.ldrd(start, stop, START_SLOT)
+        shorten = self.place()
+        self.cmp(stop, start)
+        with self.unless("eq"):
+            self.ldrb(byte, stop[-1])
+            self.cmp(byte, 0)
+            with self.unless("ne"):
+                self.sub(stop, stop, 1)
+                self.b(shorten)
+        self.ldr(R0, OUT_SLOT)
+        self.sub(R0, stop, R0)
+
+    def add_field(self, target: Register, word: Register, field: tuple[int, int], stride: int) -> None:
+        self.ubfx(CONTEXT, word, *field)
+        self.mov(SCRATCH, stride)
+        self.mla(target, CONTEXT, SCRATCH, target)
