@@ -21,6 +21,7 @@ from specinf_host.model import CODER, Model
 
 FORMAT = 1
 BATCH_VALUES = 1 << 17  # few enough to stay in the cache
+LEEWAY = 0.5  # of the interval that is left to a value
 ENDING_BYTES = 0.3  # what a layer takes, on average, beyond the information in it
 
 # A subband, whether this is its first visit and whether it is predicted, and the odds for each activity.
@@ -127,11 +128,18 @@ class Codec:
         """The frames' coefficients, in the units of pixels, for `values` cut at `planes`."""
         return self.layout.join(centroids(known, self.planes(level, layers))) * self.plans[level].level.step
 
+    def leeway(self, level: int, layers: int) -> np.ndarray:
+        """How far from `spectra` a single frame's coefficients may well lie."""
+        planes = np.broadcast_to(self.planes(level, layers), (1, self.layout.subbands, self.layout.blocks))
+        return self.layout.join(np.exp2(planes, dtype=np.float32))[0] * (
+            LEEWAY * self.plans[level].level.step
+        )
+
     def picture(self, known: np.ndarray, level: int, layers: int, restored: bool) -> np.ndarray:
         """uint8 windows for `values` cut at `planes`."""
         spectra, restorers = self.spectra(known, level, layers), self.plans[level].restorers
         if restored and restorers and layers:
-            spectra = restorers[layers - 1].apply(spectra[:, 0])[:, None]
+            spectra = restorers[layers - 1].apply(spectra[:, 0], self.leeway(level, layers))[:, None]
         return to_image(spectra).astype(np.uint8)
 
     @cached_property

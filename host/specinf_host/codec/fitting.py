@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -66,48 +67,46 @@ def fit_to_coefficients(
         raise UserError(f"a window may have at most {most_frames} frames, not {frames}: shorten the windows")
     mean = np.rint(coefficients[0].mean((0, 1)).ravel() * np.sqrt(frames)) if frames > 1 else np.zeros(0)
     layout = Layout(frames, channels, rows, columns, mean.astype(np.int16))
-    schedules = []
-    counts: list[np.ndarray] = []
+    schedules, counts = [], []
     for level, sample in zip(levels, coefficients, strict=True):
-        values = layout.split(sample)
-        kept = level.kept(channels)[:, 0, 0]
-        weights = np.broadcast_to(
-            np.maximum(importance, 1e-12) * kept, (frames, channels, BLOCK, BLOCK)
-        ).ravel()
-        final_error = _final_error(level, channels) if frames > 1 else 0
-        schedules.append(
-            choose_schedule(values, layout, weights / weights.max(), final_error, first_bytes, growth)
-        )
+        values, weights = layout.split(sample), _weights(importance, level, layout)
+        schedule = choose_schedule(values, layout, weights, _final_error(level, layout), first_bytes, growth)
+        schedules.append(schedule)
         counts.append(
-            sum(Symbols.of(batch, layout, schedules[-1].passes).counts() for batch in batches(values))
+            reduce(np.add, (Symbols.of(part, layout, schedule.passes).counts() for part in batches(values)))
         )
     odds, priors = fit_odds(np.concatenate(counts))
-    by_level = np.split(priors, np.cumsum([len(passes) for passes in counts])[:-1])
-    plans = [
-        Plan(level, schedule, priors)
-        for level, schedule, priors in zip(levels, schedules, by_level, strict=True)
-    ]
-    draft = Codec(layout, plans, odds, 0)
+    priors_by_level = np.split(priors, np.cumsum([len(passes) for passes in counts])[:-1])
+    draft = Codec(layout, list(map(Plan, levels, schedules, priors_by_level)), odds, capacity=0)
     sizes = [draft.sizes(sample, level) for level, sample in enumerate(coefficients)]
     plans = [
         replace(plan, expected_bytes=size.mean(0).round(1).tolist())
-        for plan, size in zip(plans, sizes, strict=True)
+        for plan, size in zip(draft.plans, sizes, strict=True)
     ]
     # Scenes in the field may be far busier than any in training, so leave at least a bit for each value.
     capacity = max(int(2 * max(size.max() for size in sizes)), layout.subbands * layout.blocks // 8) + 64
     return Codec(layout, plans, odds, capacity)
 
 
-def _final_error(level: Level, channels: int) -> float:
-    """The mean squared error, in steps, that leaves pixels at `WINDOW_PSNR` after all the rounding."""
-    gain = np.square(np.linalg.inv(RGB_TO_YCBCR)).sum() / 3 if channels == 3 else 1
-    rounding = 1 / 12
+def _weights(importance: np.ndarray | float, level: Level, layout: Layout) -> np.ndarray:
+    """Of each subband, up to 1. Only those outside the level's band have none."""
+    weights = np.maximum(importance / np.max(importance), 1e-9) * level.kept(layout.channels)[:, 0, 0]
+    return np.broadcast_to(weights, (layout.frames, layout.channels, BLOCK, BLOCK)).ravel()
+
+
+def _final_error(level: Level, layout: Layout) -> float:
+    """0 for a single frame. For a window, the mean squared error in steps that gives `WINDOW_PSNR`."""
+    if layout.frames == 1:
+        return 0
+    gain = np.square(np.linalg.inv(RGB_TO_YCBCR)).sum() / 3 if layout.channels == 3 else 1
+    rounding = 1 / 12  # once to pixels, and twice to steps
     return max((255**2 / 10 ** (WINDOW_PSNR / 10) - rounding) / gain / level.step**2 - 2 * rounding, 1e-9)
 
 
 def _fit_restorers(codec: Codec, level: int, frames: np.ndarray) -> list[Restorer]:
     values, exact = codec.values(frames, level), to_spectrum(frames)
-    return [
-        Restorer.fit(codec.spectra(cut(values, codec.planes(level, layers)), level, layers)[:, 0], exact)
-        for layers in range(1, codec.layer_count(level) + 1)
-    ]
+    restorers = []
+    for layers in range(1, codec.layer_count(level) + 1):
+        spectra = codec.spectra(cut(values, codec.planes(level, layers)), level, layers)[:, 0]
+        restorers.append(Restorer.fit(spectra, codec.leeway(level, layers), exact))
+    return restorers

@@ -5,7 +5,7 @@ do to it. The weights depend on the coefficient's frequency, and on whether it i
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -22,17 +22,20 @@ CAUTION = 20  # draws the weights toward zero where there is little to learn the
 
 @dataclass(frozen=True, eq=False)
 class Restorer:
-    """Works on float32 spectra (N, channels, block rows, block columns, 8, 8), in the units of pixels."""
+    """Works on float32 spectra (N, channels, block rows, block columns, 8, 8), in the units of pixels.
+
+    No coefficient moves by more than its `leeway`, so frames unlike those in training come to little harm.
+    """
 
     edge: float  # a step between pixels that is likelier real than an artefact
     weights: np.ndarray  # integers [round, hint, kind]
 
     @classmethod
-    def fit(cls, spectra: np.ndarray, exact: np.ndarray) -> "Restorer":
+    def fit(cls, spectra: np.ndarray, leeway: np.ndarray, exact: np.ndarray) -> "Restorer":
         given, truth = _tiled(spectra), _tiled(exact)
         error = max(round(float(np.sqrt(np.square(truth - given).mean())), 2), 0.01)
         restorer = cls(EDGE_PER_ERROR * error, np.zeros((ROUNDS, HINTS, KINDS), int))
-        kinds = _kinds(given)
+        kinds, limit = _kinds(given), _tiled(leeway)
         order = np.argsort(kinds, axis=None, kind="stable")
         groups = np.split(order, np.bincount(kinds.ravel(), minlength=KINDS).cumsum()[:-1])
         estimate = given
@@ -43,20 +46,17 @@ class Restorer:
                 missing = truth.ravel()[group] - estimate.ravel()[group]
                 solution = np.linalg.solve(seen @ seen.T + CAUTION * error**2 * np.eye(HINTS), seen @ missing)
                 weights[:, kind] = np.rint(solution / WEIGHT_UNIT)
-            estimate = estimate + ((weights * WEIGHT_UNIT).astype(np.float32)[:, kinds] * hints).sum(0)
+            estimate = (estimate + _correction(weights, kinds, hints)).clip(given - limit, given + limit)
         return restorer
 
-    def apply(self, spectra: np.ndarray) -> np.ndarray:
+    def apply(self, spectra: np.ndarray, leeway: np.ndarray) -> np.ndarray:
         estimate = given = _tiled(spectra)
-        kinds = _kinds(given)
-        for weights in self._gains:
-            estimate = estimate + (weights.take(kinds, axis=1) * self._hints(given, estimate)).sum(0)
+        kinds, limit = _kinds(given), _tiled(leeway)
+        for weights in self.weights:
+            hints = self._hints(given, estimate)
+            estimate = (estimate + _correction(weights, kinds, hints)).clip(given - limit, given + limit)
         count, channels, rows, columns, _, _ = spectra.shape
         return estimate.reshape(count, channels, rows, BLOCK, columns, BLOCK).swapaxes(3, 4)
-
-    @cached_property
-    def _gains(self) -> np.ndarray:
-        return (self.weights * WEIGHT_UNIT).astype(np.float32)
 
     def _hints(self, given: np.ndarray, estimate: np.ndarray) -> np.ndarray:
         rows, row_steps = _transforms(given.shape[-2])
@@ -69,6 +69,10 @@ class Restorer:
         ]
         diffusions = row_steps @ flows[0] @ columns.T + rows @ flows[1] @ column_steps.T
         return np.stack([given, estimate, np.sign(given) * self.edge, *diffusions])
+
+
+def _correction(weights: np.ndarray, kinds: np.ndarray, hints: np.ndarray) -> np.ndarray:
+    return ((weights * WEIGHT_UNIT).astype(np.float32).take(kinds, axis=1) * hints).sum(0)
 
 
 def _tiled(spectra: np.ndarray) -> np.ndarray:
