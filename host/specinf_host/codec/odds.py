@@ -25,6 +25,7 @@ NEIGHBOUR_ACTIVITY = 3
 RISE = np.rint(6 * np.log1p(np.arange(AREA + 2 + NEIGHBOUR_ACTIVITY) / 1.5)).astype(np.int16)
 RISES = int(RISE[-1]) + 1
 FITTING_ROUNDS = 4
+GUESS_WEIGHT = 30  # in symbols, so that a context that training hardly reaches keeps a sane shape
 
 
 class Symbols(NamedTuple):
@@ -70,7 +71,7 @@ def fit_odds(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for _ in range(FITTING_ROUNDS):
         choices = np.lib.stride_tricks.sliding_window_view(bits_of(odds), RISES, axis=0)
         priors = np.einsum("prs,csr->pc", counts, choices, optimize=True).argmin(1)
-        seen = 30 * guess  # contexts that training hardly reaches keep a sane shape
+        seen = GUESS_WEIGHT * guess
         np.add.at(seen, priors[:, None] + np.arange(RISES), counts)
         odds = _cumulative(seen)
     return odds, priors
@@ -94,7 +95,6 @@ def _cumulative(weights: np.ndarray) -> np.ndarray:
     for distribution in DISTRIBUTIONS:
         running = np.cumsum(weights[:, distribution][:, :-1], axis=1)
         count = running.shape[1]
-        odds[:, distribution][:, 1:] = (
-            np.rint(running / running[:, -1:] * (2**ODDS_BITS - count)) + np.arange(count) + 1
-        )
+        earned = np.rint(running / running[:, -1:] * (2**ODDS_BITS - count))
+        odds[:, distribution][:, 1:] = earned + np.arange(count) + 1
     return odds

@@ -80,10 +80,8 @@ def choose_schedule(
     squared error of `final_error`; if this is 0 it completes every subband whose importance is not 0.
     """
     lowest = np.arange(0, layout.subbands, AREA)
-    alike = np.abs(layout.differences(values[:, lowest])).mean((0, 2)) < np.abs(values[:, lowest]).mean(
-        (0, 2)
-    )
-    predicted = lowest[alike]
+    means = values[:, lowest]
+    predicted = lowest[np.abs(layout.differences(means)).mean((0, 2)) < np.abs(means).mean((0, 2))]
     errors, bits = _errors_and_bits(values, layout, predicted)
     subbands = np.arange(layout.subbands)
 
@@ -91,7 +89,7 @@ def choose_schedule(
         # Of planes that cost the same, take the highest: it is the least work.
         return UNSENT - (weights * errors + price * bits)[::-1].argmin(0)
 
-    prices = np.geomspace(1e7, 1e-3, 800)
+    prices = np.geomspace(1e7, 1e-5, 961)  # of a bit, in squared error
     if final_error:
         evenly = (best(np.ones(1), price) for price in prices)
         enough = (planes for planes in evenly if errors[planes, subbands].mean() <= final_error)
