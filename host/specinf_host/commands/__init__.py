@@ -9,6 +9,7 @@ main = Verbs(
     {
         "listen": "Fuse live nodes and print their answers.",
         "replay": "Run the firmware and the host against an energy trace.",
+        "forward": "Pass nodes' packets to hosts elsewhere, through an MQTT broker.",
         "size": "Find the smallest panel and capacitor that meet a goal.",
         "view": "Show a record in the browser.",
         "export": "Write a record's events or frames to files.",

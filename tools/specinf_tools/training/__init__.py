@@ -1,0 +1,1 @@
+"""Trains, quantises and calibrates a camera model."""

@@ -1,0 +1,39 @@
+"""The shape of the node's network, chosen on validation data for accuracy per instruction.
+
+It is a plain chain, mostly of 3x3 convolutions at stride 1, which the compiler makes cheapest per MAC.
+"""
+
+from dataclasses import dataclass
+
+from specinf_host.frontend import Level
+
+
+@dataclass(frozen=True)
+class Conv:
+    """A convolution, a normalisation for each level and a ReLU."""
+
+    channels: int
+    side: int = 3
+    stride: int = 1
+
+
+@dataclass(frozen=True)
+class MaxPool:
+    """Halves both sides."""
+
+
+Step = Conv | MaxPool
+
+
+@dataclass(frozen=True)
+class Stage:
+    trunk: tuple[Step, ...]  # feeds the next stage too
+    head: tuple[Step, ...] = ()  # feeds only this stage's exit: a mean, then the classes
+
+
+LEVELS = (Level(4, 3, 14), Level(6, 4, 10), Level(8, 6, 6))
+NODE_STAGES = (
+    Stage((Conv(24, side=4, stride=2), Conv(32, stride=2), Conv(32)), (MaxPool(), Conv(64, side=1))),
+    Stage((Conv(32), Conv(32), Conv(32)), (MaxPool(), Conv(96, side=1))),
+    Stage((Conv(48), MaxPool(), Conv(48), Conv(96, side=1))),
+)
