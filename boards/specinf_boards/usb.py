@@ -2,6 +2,7 @@
 
 import select
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class UsbLink:
 
     def rest(self, deep: bool) -> None:
         if deep:
-            self.wait(5)  # for the host to collect the last packet
+            time.sleep_ms(5)  # for the host to collect the last packet
 
 
 def _is_ready(poller: "select.poll", timeout_ms: int) -> bool:

@@ -125,8 +125,9 @@ def test_a_refusal_leaves_the_old_node_running(small_model):
     ],
 )
 def test_firmware_that_cannot_run_the_bundle_is_refused(firmware, change, complaint):
-    assert firmware.complaint(Driver.load("emulator")) is None
-    assert complaint in replace(firmware, **change).complaint(Driver.load("openmv-h7"))
+    firmware.check(Driver.load("emulator"))
+    with pytest.raises(UserError, match=complaint):
+        replace(firmware, **change).check(Driver.load("openmv-h7"))
 
 
 def test_a_small_disk_needs_an_sd_card(firmware, files):
@@ -143,6 +144,15 @@ def test_a_missing_a_busy_and_a_silent_port_each_get_one_line(small_model, tmp_p
     assert_refused(program("specinf-tools", "flash", os.ttyname(port), "--wait", 1), "safe-mode pin")
     os.close(silent)
     os.close(port)
+
+
+def test_a_port_that_appears_when_its_node_wakes_is_waited_for(tmp_path):
+    port = tmp_path / "ttyACM0"
+    with (
+        start_emulator() as board,
+        take_over(str(port), 60, True, lambda: port.symlink_to(board.port)) as held,
+    ):
+        assert held.evaluate("1 + 1") == 2
 
 
 def test_the_only_board_is_found_by_its_usb_vendor(monkeypatch):

@@ -32,8 +32,7 @@ def command(port: str | None, board: str | None, wait_s: float | None, model: st
     from specinf_host.errors import UserError
     from specinf_host.model import Model
     from specinf_tools.flashing import install
-    from specinf_tools.flashing.bundle import Setup, bundle_files
-    from specinf_tools.flashing.drivers import Driver, driver_for
+    from specinf_tools.flashing.drivers import Driver
     from specinf_tools.flashing.firmware import Firmware
     from specinf_tools.flashing.terminal import take_over
 
@@ -43,16 +42,10 @@ def command(port: str | None, board: str | None, wait_s: float | None, model: st
     patience_s = ANSWER_S if wait_s is None else wait_s
     waiting = f"Waiting up to {patience_s:g} s for the board to wake. Its reset button is quicker."
     with take_over(port, patience_s, wait_s is not None, lambda: console.print(waiting)) as terminal:
+        firmware = Firmware.read(terminal)
+        console.print(f"{terminal.port}: {firmware}")
         try:
-            firmware = Firmware.read(terminal)
-            console.print(f"{terminal.port}: {firmware}")
-            if complaint := firmware.complaint():
-                raise UserError(complaint)
-            setup = Setup(named or driver_for(firmware.machine), loaded, **choices)
-            if complaint := firmware.complaint(setup.driver, bool(setup.ble_name)):
-                raise UserError(complaint)
-            files = bundle_files(setup)
-            install.check_room(firmware, files)
+            files = install.fitting_bundle(firmware, named, model=loaded, **choices)
         except UserError:
             terminal.reboot()  # nothing has changed, so whatever ran there runs again
             raise
@@ -61,13 +54,13 @@ def command(port: str | None, board: str | None, wait_s: float | None, model: st
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             task = progress.add_task("Copying", total=sum(map(len, files.values())))
             install.copy(terminal, files, lambda size: progress.advance(task, size))
-        times_us = install.self_test(terminal, setup.model)
+        times_us = install.self_test(terminal, loaded)
         install.start(terminal, files)
     console.print("The self-test passed.")
     if times_us:
         console.print(_times_table(times_us))
-    address = shlex.quote(f"ble://{setup.ble_name}" if setup.ble_name else terminal.port)
-    if setup.model:
+    address = shlex.quote(f"ble://{choices['ble_name']}" if choices["ble_name"] else terminal.port)
+    if loaded:
         console.print(f"Now run: specinf-host listen {address} --model {shlex.quote(model)}")
     else:
         console.print(f"Now give a camera's listen the option: --audio {address}")

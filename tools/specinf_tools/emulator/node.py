@@ -11,12 +11,12 @@ from specinf_tools.emulator.qemu import HEAP_BYTES, MOST_HEAP_BYTES, Emulator
 from specinf_tools.flashing.bundle import Setup, bundle_files, heap_bytes
 from specinf_tools.flashing.drivers import Driver
 
-PERIOD_S = 0.1
+BATCH = 256  # frames converted at once
 
 
 def start_node(
     model: Model,
-    frames: Iterable[np.ndarray],
+    frames: np.ndarray,
     period_s: float | None = None,
     capacitor_f: float | None = None,
     millivolts: Iterable[int] = (),
@@ -26,11 +26,9 @@ def start_node(
 
     With a capacitor, each reading of its voltage is the next of `millivolts`. `options` are the Emulator's.
     """
-    if period_s is None and model.network:
-        period_s = PERIOD_S
     files = bundle_files(Setup(Driver.load("emulator"), model, period_s=period_s, capacitor_f=capacitor_f))
     desktop = {
-        "frames": b"".join(map(camera_bytes, frames)),
+        "frames": b"".join(camera_bytes(frames[at : at + BATCH]) for at in range(0, len(frames), BATCH)),
         "millivolts": np.array(list(millivolts), "<u2").tobytes(),
     }
     needed = heap_bytes(model)

@@ -1,6 +1,7 @@
 """A bundle: every file that one node needs, compiled, and no other."""
 
 import ast
+import math
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ SETTINGS = "specinf_settings.py"
 PREFIX = "specinf_"  # of everything but main.py at the top of a node's disk
 SETTINGS_FORMAT = 1
 STEADY_PERIOD_S = 1
+PLAYBACK_PERIOD_S = 0.1
 # What a node takes beside its model and its frames, rounded up from the emulated board's figures.
 FIRMWARE_HEAP_BYTES = 96 * 1024
 FIRMWARE_DISK_BYTES = 48 * 1024
@@ -73,7 +75,8 @@ class Setup:
         if harvests and not (self.profile or own_profile == self.driver.name or self.driver.plays_back):
             raise UserError(f"the gate must know what the {self.driver.name} draws: give --profile")
         capacitor_f = profile.capacitor_f if self.capacitor_f is None else self.capacitor_f
-        period_s = profile.period_s if harvests else STEADY_PERIOD_S
+        steady_period_s = PLAYBACK_PERIOD_S if self.driver.plays_back else STEADY_PERIOD_S
+        period_s = profile.period_s if harvests else steady_period_s
         if self.period_s is not None:
             period_s = self.period_s
         check_parts(capacitor_f, period_s)
@@ -146,10 +149,8 @@ def write_bundle(files: dict[str, bytes], folder: Path) -> None:
 
 def disk_bytes(files: dict[str, bytes], block_bytes: int) -> int:
     """The room that the files and their folders take on a disk with blocks of this size."""
-    folders = {Path(name).parent for name in files}
-    return block_bytes * (
-        sum(-(-len(content) // block_bytes) for content in files.values()) + 2 * len(folders)
-    )
+    blocks = sum(math.ceil(len(content) / block_bytes) for content in files.values())
+    return block_bytes * (blocks + 2 * len({Path(name).parent for name in files}))
 
 
 def heap_bytes(model: Model) -> int:

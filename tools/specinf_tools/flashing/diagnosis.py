@@ -84,8 +84,9 @@ def _modem_manager(path: str) -> Iterator[Finding]:
 def _board(terminal: Terminal, model: Model) -> Iterator[Finding]:
     firmware = Firmware.read(terminal)
     try:
-        if complaint := firmware.complaint() or firmware.complaint(driver := driver_for(firmware.machine)):
-            raise UserError(complaint)
+        firmware.check()
+        driver = driver_for(firmware.machine)
+        firmware.check(driver)
         files = bundle_files(Setup(driver, model))
     except UserError as error:
         yield Finding("firmware", "fault", str(error))
@@ -105,12 +106,12 @@ def _board(terminal: Terminal, model: Model) -> Iterator[Finding]:
         yield Finding("node", "ok", "specinf is on the board")
     else:
         yield Finding("node", "note", f"specinf is not on the board: run specinf-tools flash {terminal.port}")
-    if complaint := firmware.complaint(ble=True):
-        yield Finding(
-            "node's BLE", "note", complaint if driver.constants["HAS_BLE"] else "the board has none"
-        )
-    else:
+    if firmware.has_ble:
         yield Finding("node's BLE", "ok", "the firmware has bluetooth and cryptolib")
+    elif driver.constants["HAS_BLE"]:
+        yield Finding("node's BLE", "note", "the firmware lacks it: install the maker's current release")
+    else:
+        yield Finding("node's BLE", "note", "the board has none")
 
 
 def _ble() -> Finding:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from specinf_host.errors import UserError
 from specinf_tools.flashing.drivers import Driver
 from specinf_tools.flashing.terminal import Terminal
 from specinf_tools.mpy import cross_compile
@@ -35,7 +36,7 @@ survey = dict(
     version=sys.implementation.version[:3],
     mpy=mpy,
     has_dsp=5 <= mpy >> 10 & 15 <= 8 and has_dsp(),
-    modules=[name for name in ('bluetooth', 'cryptolib', 'csi', 'select') if has(name)],
+    modules=[name for name in ('bluetooth', 'cryptolib', 'csi') if has(name)],
     folder=os.getcwd(),
     block_bytes=disk[0],
     disk_bytes=disk[0] * (disk[3] + earlier_blocks),
@@ -66,21 +67,23 @@ class Firmware:
         architecture = ARCHITECTURES.get(self.mpy >> 10 & 15, "not a Cortex-M")
         return f"{self.machine}, MicroPython {'.'.join(map(str, self.version))}, {architecture}"
 
-    def complaint(self, driver: Driver | None = None, ble: bool = False) -> str | None:
-        """Why a bundle would not run, and the cure."""
+    def check(self, driver: Driver | None = None, ble: bool = False) -> None:
+        """Raise a UserError if a bundle would not run."""
         _, version, features = cross_compile("@micropython.native\ndef f(): pass", "probe.py")[:3]
         if self.mpy & 0x3FF != (features & 3) << 8 | version:
-            return (
+            raise UserError(
                 f"the board loads .mpy {self.mpy & 255}.{self.mpy >> 8 & 3}, and mpy-cross writes "
                 f"{version}.{features & 3}: install current firmware, or upgrade mpy-cross if that is older"
             )
         if not self.has_dsp:
-            return f"{self.machine} lacks Arm's DSP instructions: use a Cortex-M4, M7, M33 or M55"
+            raise UserError(f"{self.machine} lacks Arm's DSP instructions: use a Cortex-M4, M7, M33 or M55")
         if driver and not driver.suits(self.machine):
-            return f"this board is {self.machine}, not {driver.name}: leave --board out"
+            raise UserError(f"this board is {self.machine}, not {driver.name}: leave --board out")
         if driver and "OpenMvBoard" in driver.source and "csi" not in self.modules:
-            return "the firmware has no csi module for the camera: install OpenMV's firmware, 5.0 or later"
-        for module in ("bluetooth", "cryptolib") if ble else ("select",):
-            if module not in self.modules:
-                return f"the firmware has no {module} module: install the maker's current release"
-        return None
+            raise UserError("the firmware has no csi module: install OpenMV's firmware, 5.0 or later")
+        if ble and not self.has_ble:
+            raise UserError("the firmware lacks bluetooth or cryptolib: install the maker's current release")
+
+    @property
+    def has_ble(self) -> bool:
+        return {"bluetooth", "cryptolib"} <= set(self.modules)

@@ -6,6 +6,7 @@ main.py goes first and comes back last, so a board that is cut off halfway start
 import inspect
 from collections.abc import Callable
 from pathlib import PurePosixPath
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from specinf_host.errors import UserError
 from specinf_host.frontend import camera_bytes
 from specinf_host.model import Model
 from specinf_tools.flashing import golden
-from specinf_tools.flashing.bundle import MAIN, PREFIX, disk_bytes
+from specinf_tools.flashing.bundle import MAIN, PREFIX, Setup, bundle_files, disk_bytes
+from specinf_tools.flashing.drivers import Driver, driver_for
 from specinf_tools.flashing.firmware import Firmware
 from specinf_tools.flashing.terminal import BoardError, Terminal
 
@@ -44,6 +46,16 @@ for name in os.listdir():
     if name.startswith({PREFIX!r}):
         remove(name)
 """
+
+
+def fitting_bundle(firmware: Firmware, driver: Driver | None, **choices: Any) -> dict[str, bytes]:
+    """The files for a Setup of these choices, if this board can run and hold them."""
+    firmware.check()
+    setup = Setup(driver or driver_for(firmware.machine), **choices)
+    firmware.check(setup.driver, bool(setup.ble_name))
+    files = bundle_files(setup)
+    check_room(firmware, files)
+    return files
 
 
 def check_room(firmware: Firmware, files: dict[str, bytes]) -> None:
