@@ -16,6 +16,7 @@ SWEEP_BITS = 4  # fraction bits kept between the row sweep and the column sweep
 BASIS_BITS = 15
 
 RGB_TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
+YCBCR_TO_RGB = np.linalg.inv(RGB_TO_YCBCR).astype(np.float32)
 RGB565_MAXIMA = np.array([31, 63, 31], np.int32)
 # The node forms Y, B - Y and R - Y. The row sweep scales those differences to Cb and Cr.
 FIELD_TO_SAMPLE = 255 * 2**SAMPLE_BITS / RGB565_MAXIMA
@@ -124,17 +125,23 @@ def to_spectrum(images: np.ndarray) -> np.ndarray:
     planes = images - np.float32(128)
     if planes.shape[-1] == 3:
         planes = planes @ RGB_TO_YCBCR.T.astype(np.float32)
-    basis = cosines(BLOCK).astype(np.float32)
-    return basis @ _to_blocks(planes, np) @ basis.T
+    blocks = _to_blocks(planes, np)
+    return (blocks.reshape(-1, BLOCK**2) @ _block_cosines().T).reshape(blocks.shape)
 
 
 def to_image(spectrum: Any, xp: Any = np) -> Any:
     """RGB or grey values (..., H, W, C) from 0 to 255, for float32 coefficients times their step."""
-    basis = cosines(BLOCK).astype(np.float32)
-    planes = _from_blocks(xp.matmul(basis.T, xp.matmul(spectrum, basis)), xp)
+    blocks = xp.matmul(xp.reshape(spectrum, (-1, BLOCK**2)), _block_cosines())
+    planes = _from_blocks(xp.reshape(blocks, spectrum.shape), xp)
     if planes.shape[-1] == 3:
-        planes = xp.matmul(planes, np.linalg.inv(RGB_TO_YCBCR).T.astype(np.float32))
-    return xp.clip(xp.round(planes + 128), 0, 255)
+        planes = xp.reshape(xp.matmul(xp.reshape(planes, (-1, 3)), YCBCR_TO_RGB.T), planes.shape)
+    return xp.minimum(xp.maximum(xp.round(planes + 128), 0), 255)
+
+
+@cache
+def _block_cosines() -> np.ndarray:
+    """The two-dimensional basis, [frequency, pixel]. One large product is quicker than many small ones."""
+    return np.kron(cosines(BLOCK), cosines(BLOCK)).astype(np.float32)
 
 
 def _rgb565_fields(images: Any, xp: Any) -> Any:

@@ -64,9 +64,8 @@ class Decoder:
             for block, value in enumerate(values):
                 odds = contexts[counts[block] + neighbour]
                 unit = span >> ODDS_BITS
-                length = 0
-                neighbour = NEIGHBOUR_ACTIVITY
                 if value:
+                    neighbour, length = NEIGHBOUR_ACTIVITY, 0
                     span = unit * odds[BIT_ODDS + 1 if -2 < value < 2 else 2 * BIT_ODDS + 1]
                     if code < span:
                         values[block] = 2 * value
@@ -74,13 +73,13 @@ class Decoder:
                         values[block] = 2 * value + (1 if value > 0 else -1)
                         code, span = code - span, (unit << ODDS_BITS) - span
                 elif code < (span := unit * odds[nonzero]):
-                    neighbour = 0
+                    neighbour = length = 0
                 else:
-                    symbol = (
-                        bisect_right(odds, code // unit, nonzero, CONTEXT_SIZE - 1) - 1 if first_visit else 1
-                    )
+                    symbol = nonzero
+                    if first_visit:
+                        symbol = bisect_right(odds, code // unit, symbol, CONTEXT_SIZE - 1) - 1
                     code, span = code - unit * odds[symbol], unit * (odds[symbol + 1] - odds[symbol])
-                    length = symbol - nonzero + 1
+                    neighbour, length = NEIGHBOUR_ACTIVITY, symbol - nonzero + 1
                 while span < LEAST_RANGE or length:
                     if span < LEAST_RANGE:
                         if code >= span:

@@ -13,7 +13,7 @@ from specinf_host.codec.restoration import Restorer
 from specinf_host.codec.schedule import choose_schedule
 from specinf_host.codec.subbands import Layout, cut
 from specinf_host.errors import UserError
-from specinf_host.frontend import BLOCK, RGB_TO_YCBCR, Level, to_spectrum, transform
+from specinf_host.frontend import BLOCK, YCBCR_TO_RGB, Level, to_spectrum, transform
 
 SAMPLE_VALUES = 6_000_000  # more pixels than these teach nothing new
 RESTORER_VALUES = 600_000
@@ -98,7 +98,7 @@ def _final_error(level: Level, layout: Layout) -> float:
     """0 for a single frame. For a window, the mean squared error in steps that gives `WINDOW_PSNR`."""
     if layout.frames == 1:
         return 0
-    gain = np.square(np.linalg.inv(RGB_TO_YCBCR)).sum() / 3 if layout.channels == 3 else 1
+    gain = np.square(YCBCR_TO_RGB).sum() / 3 if layout.channels == 3 else 1
     rounding = 1 / 12  # once to pixels, and twice to steps
     return max((255**2 / 10 ** (WINDOW_PSNR / 10) - rounding) / gain / level.step**2 - 2 * rounding, 1e-9)
 
