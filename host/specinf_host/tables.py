@@ -147,7 +147,7 @@ def _split(line: str, separator: str) -> Row:
 
 def _separator(lines: list[str]) -> str:
     """The first separator that splits most of the later lines, where a title no longer counts."""
-    later = lines[len(lines) // 2 :]
+    later = lines[(len(lines) + 1) // 2 :] or lines
     spaced = [_split(line, SPACES) for line in later]
     if all(len(row) > 1 and all(re.fullmatch(r"-?\d+(,\d+)?", cell) for cell in row) for row in spaced):
         return SPACES
@@ -157,7 +157,7 @@ def _separator(lines: list[str]) -> str:
 
 def _first_data_row(rows: dict[int, Row]) -> int | None:
     """The first row with values, and no words, where the later rows have values."""
-    later = list(rows.values())[len(rows) // 2 :]
+    later = list(rows.values())[(len(rows) + 1) // 2 :] or list(rows.values())
     width = max(map(len, later), default=0)
     valued = [
         column

@@ -14,13 +14,15 @@ from specinf_node.gate import PRICED_BYTES
 WAKE_INSTRUCTIONS = 20_000  # a turn in which the gate says no
 START_INSTRUCTIONS = 620_000  # building the node, and the handshake
 RESULT_INSTRUCTIONS = 154_000  # with its acknowledgement
-LAYER_INSTRUCTIONS = 150_000  # with its request
-LAYER_BYTE_INSTRUCTIONS = 2_000  # coding and encrypting
+LAYER_INSTRUCTIONS = 160_000  # with its request
+LAYER_BYTE_INSTRUCTIONS = 1_200  # coding and encrypting
 
 # On the wire, from the node.
 HELLO_BYTES = 51
 RESULT_BYTES = 23
 LAYER_BYTES = 16  # around the payload
+USUAL_LAYER_BYTES = 50
+LONG_LAYER_BYTES = 300
 
 PERIODS_S = (0.05, 86_400)
 CAPACITORS_F = (1e-6, 1000)
@@ -107,12 +109,14 @@ def gate_costs(profile: Profile, capacitor_f: float, period_s: float) -> dict[st
     """The table that the firmware's Gate takes, with energies in this capacitor's square millivolts."""
     check_parts(capacitor_f, period_s)
     costs = Costs(profile)
+    layer_ms = profile.round_trip_ms + 1000 * 2 * USUAL_LAYER_BYTES / profile.link_bytes_per_s
     joules = {
         "boot": costs.boot_j,
         "start": costs.start_j,
         "answer": costs.answer_j,
         "million_instructions": 1e6 * costs.instruction_j,
-        "priced_bytes": PRICED_BYTES * costs.layer_byte_j,
+        "priced_bytes": PRICED_BYTES * (costs.layer_byte_j + costs.layer_j / USUAL_LAYER_BYTES),
+        "layer": costs.layer_j + LONG_LAYER_BYTES * costs.layer_byte_j,
         "look": WAKE_INSTRUCTIONS * costs.instruction_j,
         "light_sleep": costs.watts(profile.light_sleep_mw) * period_s,
         "deep_sleep": costs.watts(profile.deep_sleep_mw) * period_s,
@@ -122,5 +126,6 @@ def gate_costs(profile: Profile, capacitor_f: float, period_s: float) -> dict[st
     } | {
         "floor": round((costs.floor_volts * 1000) ** 2),
         "full": round((profile.full_volts * 1000) ** 2),
+        "most_layers": max(int(1000 * period_s / layer_ms) - 2, 0),  # that leave the answer within its period
         "boot_ms": round(profile.boot_ms),
     }

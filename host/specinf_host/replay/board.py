@@ -122,7 +122,7 @@ class ReplayBoard:
         while not supply.ended:
             was_powered = self._powered
             if not was_powered:
-                self._retained = self.random(len(self._retained))
+                self._retained = self._random.randbytes(len(self._retained))
                 supply.charge()
             mark = supply.mark()
             self._powered = not supply.draw(self._boot, self.profile.boot_ms / 1000)
@@ -231,6 +231,7 @@ class Metered:
 
     def transform(self, level: int, pixels: bytearray, coefficients: "array[int]") -> None:
         self._compute(self._kernels.TRANSFORM_INSTRUCTIONS[level])
+        self._kernels.transform(level, pixels, coefficients)
 
     def run_stage(self, level: int, stage: int, coefficients: "array[int]") -> None:
         self._compute(self._kernels.STAGE_INSTRUCTIONS[level][stage])

@@ -26,13 +26,13 @@ class Plan(NamedTuple):
     correct: float  # expected
     joules: float
 
-    def with_luck(self, sample: int | None) -> float:
+    def with_luck(self, sample: int | None, sigmas: float = LUCK_SIGMAS) -> float:
         """`sample` is the number of images that the accuracies came from, if that was not all of them."""
         if self.answered <= 0:
             return 0
         accuracy = (self.correct + 1) / (self.answered + 2)
         variance = accuracy * (1 - accuracy) * self.answered * (1 + self.answered / (sample or math.inf))
-        return self.correct + LUCK_SIGMAS * math.sqrt(variance)
+        return self.correct + sigmas * math.sqrt(variance)
 
 
 class Foresight:

@@ -48,13 +48,17 @@ class Comparison:
         """Try the choices in the order of their own bounds, until none is left that could win."""
         costs = self._deployment.true_costs
         hopes = {
-            rivals.fixed(depth, layers): self._most_correct(self._frontier.points(costs, [depth], layers))
+            rivals.fixed(depth, layers): self._foresight.plan(self._frontier.points(costs, [depth], layers))
             for depth in rivals.all_depths(self._scenes.kernels)
             for layers in (False, True)
         }
-        best, *others = sorted(hopes, key=hopes.__getitem__, reverse=True)
+        best, *others = sorted(hopes, key=lambda policy: hopes[policy].correct, reverse=True)
         for policy in others:
-            if hopes[policy] > self._score(best) < self._score(policy):
+            if (
+                hopes[policy].with_luck(self._frontier.sample, sigmas=1)
+                > self._score(best)
+                < self._score(policy)
+            ):
                 best = policy
         return best
 
@@ -62,7 +66,8 @@ class Comparison:
         deployment = self._deployment
         points = self._frontier.points(deployment.true_costs, rivals.all_depths(self._scenes.kernels))
         plan = self._foresight.plan(points)
-        answered = math.ceil(self._foresight.plan([Point(points[0].joules, 1)]).answered - 1e-6)
+        cheapest = Point(self._scenes.cheapest_j(deployment.true_costs), 1)
+        answered = math.ceil(self._foresight.plan([cheapest]).answered - 1e-6)
         offered_j = deployment.supply().offered_j
         return Summary(
             policy="bound",
@@ -74,9 +79,6 @@ class Comparison:
             correct=min(math.ceil(plan.with_luck(self._frontier.sample)), answered),
             brownouts=0,
         )
-
-    def _most_correct(self, points: list[Point]) -> float:
-        return self._foresight.plan(points).with_luck(self._frontier.sample)
 
     @cached_property
     def _frontier(self) -> Frontier:

@@ -32,10 +32,10 @@ class PlainGate(Gate):
         self._exit = 0
 
     def _choose(self, spare: int) -> bool:
-        for self.level, self._exit, cost in self._depths:
-            if cost <= self._left:
-                self._planned += cost
-                self._left = (self._left - cost) * self._layers
+        for level, exit, cost in self._depths:
+            if self._spend(cost):
+                self.level, self._exit = level, exit
+                self._left *= self._layers
                 return True
         return False
 
@@ -46,7 +46,7 @@ class PlainGate(Gate):
         return super()._usable(millivolts) if self._checks else 1 << 29
 
     def _plan_sleep(self, millivolts: int) -> None:
-        self.deep = self._light > self._deep + self._boot + self._start
+        self.deep = self._reboots
         self._periods = 1
 
 

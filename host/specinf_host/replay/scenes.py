@@ -1,5 +1,6 @@
 """What the camera sees in a replay, and a memory of what the node's kernels make of it."""
 
+import zlib
 from array import array
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,6 +14,7 @@ from specinf_host.frontend import camera_bytes
 from specinf_host.fusion import FusionModel
 from specinf_host.images import read_images
 from specinf_host.model import SHIPPED, Model
+from specinf_host.power.costs import Costs
 from specinf_node.coder import LayerCoder
 
 PHOTOGRAPHS = SHIPPED / "demo" / "photographs"
@@ -70,6 +72,11 @@ class Scenes:
                 f"labels are needed {purpose}: put --images in a folder for each of the model's classes"
             )
 
+    def cheapest_j(self, costs: Costs) -> float:
+        """An answer at the lowest level and the first exit."""
+        instructions = self.kernels.TRANSFORM_INSTRUCTIONS[0] + self.kernels.STAGE_INSTRUCTIONS[0][0]
+        return costs.answer_j + instructions * costs.instruction_j
+
     def image_of(self, scene: int) -> int:
         deal, place = divmod(scene, len(self.images))
         return self._deal(deal)[place]
@@ -94,35 +101,37 @@ class Kernels(DesktopModel):
         self.layer_count = self._coder.layer_count
         self._logits: dict[tuple[int, int, int], bytes] = {}
         self._layers: dict[tuple[int, int, int], bytes | None] = {}
+        self._spectra: dict[tuple[int, int], bytes] = {}  # compressed, since they are mostly zeros
         self._coefficients = array("h", bytes(2 * images[0].size))
-        self._transformed = (-1, -1)  # the image and level in `_coefficients`
-        self._stages_run = 0  # on them
+        self._last_run = (-1, -1, -1)  # the image, level and stage whose features the desktop model holds
 
     def transform(self, level: int, pixels: bytearray, coefficients: "array[int]") -> None:
-        """Put off until some result is not remembered."""
+        key = self.in_view, level
+        if key not in self._spectra:
+            super().transform(level, bytearray(camera_bytes(self._images[self.in_view])), coefficients)
+            self._spectra[key] = zlib.compress(coefficients, 1)
+        coefficients[:] = array("h", zlib.decompress(self._spectra[key]))
 
     def run_stage(self, level: int, stage: int, coefficients: "array[int]") -> None:
         key = self.in_view, level, stage
         if key not in self._logits:
-            self._transform(level)
-            while self._stages_run <= stage:
-                super().run_stage(level, self._stages_run, self._coefficients)
-                self._logits[self.in_view, level, self._stages_run] = bytes(self.logits)
-                self._stages_run += 1
+            for earlier in range(
+                stage if self._last_run == (self.in_view, level, stage - 1) else 0, stage + 1
+            ):
+                super().run_stage(level, earlier, self._spectrum(level))
+            self._logits[key] = bytes(self.logits)
+            self._last_run = key
         self.logits[:] = self._logits[key]
 
     def layer(self, level: int, layer: int) -> bytes | None:
         """None if it is too long for the node's buffer."""
         key = self.in_view, level, layer
         if key not in self._layers:
-            self._transform(level)
             out = bytearray(self.capacity)
-            stop = self._coder.encode(self.in_view, [self._coefficients], 0, level, layer, out, 0)
+            stop = self._coder.encode(self.in_view, [self._spectrum(level)], 0, level, layer, out, 0)
             self._layers[key] = bytes(out[:stop]) if stop >= 0 else None
         return self._layers[key]
 
-    def _transform(self, level: int) -> None:
-        if self._transformed != (self.in_view, level):
-            super().transform(level, bytearray(camera_bytes(self._images[self.in_view])), self._coefficients)
-            self._transformed = self.in_view, level
-            self._stages_run = 0
+    def _spectrum(self, level: int) -> "array[int]":
+        self.transform(level, bytearray(), self._coefficients)
+        return self._coefficients

@@ -43,9 +43,7 @@ class Sweep:
         self.panels_cm2 = _sizes(
             SMALLEST_PANEL_CM2 if largest.trace.is_light else 1, largest.panel_cm2, every=1
         )
-        instructions = scenes.kernels.TRANSFORM_INSTRUCTIONS[0] + scenes.kernels.STAGE_INSTRUCTIONS[0][0]
-        costs = largest.true_costs
-        self._cheapest = [Point(costs.answer_j + instructions * costs.instruction_j, 1)]
+        self._cheapest = [Point(scenes.cheapest_j(largest.true_costs), 1)]
 
     def most_answered(self) -> int:
         """A bound on what any of the parts could do."""

@@ -1,0 +1,139 @@
+"""The deployments on which the gate is scored. Their parts follow from rules, the same for every trace."""
+
+import math
+import resource
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from specinf_host.errors import UserError
+from specinf_host.power.profile import Profile
+from specinf_host.power.timestamps import DAY_S
+from specinf_host.power.trace import Trace
+from specinf_host.replay import Deployment, Scenes, replay
+from specinf_host.replay.compare import Comparison
+from specinf_host.replay.deployment import SHORT_TRACE_S, least_capacitor_f
+
+_MEMENTOS = {"unit": "V", "time_unit": "ms", "load_ohms": 30_000}
+TRACES: dict[str, tuple[str, dict[str, Any]]] = {
+    "summer": ("nrel_midc_2023jun_7days.txt", {}),
+    "winter": ("nrel_tmy3_723170TYA_jan.csv", {}),
+    "office": ("occupancy_office_datatraining.txt", {"column": "Light", "unit": "lux"}),
+    "street": ("enhants_nyc_night_trace.txt", {}),
+    "jogging": ("shepherd_jogging_solar.csv", {}),
+    "rf-cart": ("react_rf-cart.trace", {}),
+    "rf-mobile": ("react_rf-mobile.trace", {}),
+    "rfid-1": ("mementos_rf_1.txt", _MEMENTOS),
+    "rfid-2": ("mementos_rf_2.txt", _MEMENTOS),
+}
+HARVESTS = (0.5, 2.0)  # the mean, in cheapest answers a scene
+COST_ERRORS = (0.8, 1.2)
+LONGEST_DAYS = 7
+SHORT_SCENES = 3000
+SHORT_CAPACITOR = 4.7  # times the least that boots the board
+SHORT_PERIODS_S = {"reference": 1.0}  # the others take longer than this to start
+OTHER_SHORT_PERIOD_S = 10.0
+STEPS_A_PERIOD = 10
+
+HEADINGS = (
+    *("trace", "harvest", "scenes", "price", "checkpoint", "greedy", "fixed", "bound"),
+    *("x checkpoint", "x best other", "of bound", "brown-outs"),
+)
+
+
+@dataclass(frozen=True)
+class Score:
+    trace: str
+    harvest: float
+    scenes: int
+    correct: dict[str, int]  # by policy
+    checkpoint_answered: int
+    brownouts: float  # for each answer, at the worse of COST_ERRORS
+    ledger_error: float
+
+    def cells(self) -> list[str]:
+        correct = self.correct
+        price = correct["price"]
+        starved = 3 * self.checkpoint_answered < self.scenes
+        return [
+            *(self.trace, f"{self.harvest:g}", f"{self.scenes:,}"),
+            *(f"{count:,}" for count in correct.values()),
+            f"{price / max(correct['checkpoint'], 1):.2f}{' *' * starved}",
+            f"{price / max(correct['greedy'], correct['fixed'], 1):.3f}",
+            f"{price / max(correct['bound'], 1):.0%}",
+            f"{self.brownouts:.2%}",
+        ]
+
+
+def scores(data: Path, scenes: Scenes, board: str, names: Sequence[str]) -> Iterator[Score]:
+    for name in names or TRACES:
+        for harvest in HARVESTS:
+            deployment = _deployment(read_trace(data, name), scenes, board, harvest)
+            comparison = Comparison(deployment, scenes)
+            summaries = [comparison.summary(p) for p in ("price", "checkpoint", "greedy", "fixed", "bound")]
+            misled = [replay(replace(deployment, cost_factor=factor), scenes) for factor in COST_ERRORS]
+            yield Score(
+                name,
+                harvest,
+                deployment.scenes,
+                {summary.policy: summary.correct for summary in summaries},
+                summaries[1].answered,
+                max(summary.brownouts / max(summary.answered, 1) for summary in misled),
+                max(abs(sum(summary.ledger_j.values()) / summary.offered_j - 1) for summary in summaries),
+            )
+
+
+def time_a_year(data: Path, scenes: Scenes) -> dict[str, int]:
+    """The summer's week over and over, with parts so ample that every scene is answered in full."""
+    week = read_trace(data, "summer")
+    deployment = Deployment.at(_part(week.repeated(53), 0, 365 * DAY_S), period_s=60)
+    before_mb, started_s = _peak_mb(), time.process_time()
+    summary = replay(deployment, scenes)
+    timing = {"cpu_s": round(time.process_time() - started_s), "growth_mb": _peak_mb() - before_mb}
+    return {"scenes": summary.scenes, "answered": summary.answered} | timing
+
+
+def read_trace(data: Path, name: str) -> Trace:
+    if name not in TRACES:
+        raise UserError(f"no trace is called {name}: give one of {', '.join(TRACES)}")
+    file, options = TRACES[name]
+    return Trace.load(data / "energy" / file, **options)
+
+
+def _deployment(trace: Trace, scenes: Scenes, board: str, harvest: float) -> Deployment:
+    """A long trace's last week with the profile's parts, or a short trace repeated, at a set mean harvest."""
+    profile = Profile.load(board)
+    if trace.duration_s < SHORT_TRACE_S:
+        period_s = SHORT_PERIODS_S.get(board, OTHER_SHORT_PERIOD_S)
+        trace = _averaged(trace, period_s / STEPS_A_PERIOD)
+        trace = trace.repeated(math.ceil(SHORT_SCENES * period_s / trace.duration_s))
+        deployment = Deployment(trace, profile, period_s, SHORT_CAPACITOR * least_capacitor_f(profile), 1)
+    else:
+        deployment = Deployment.at(_part(trace, trace.duration_s - LONGEST_DAYS * DAY_S, math.inf), board)
+    costs, period_s = deployment.true_costs, deployment.period_s
+    awake_j = min(costs.watts(profile.light_sleep_mw) * period_s, costs.boot_j + costs.start_j)
+    wanted_j = harvest * deployment.scenes * (scenes.cheapest_j(costs) + awake_j)
+    return replace(deployment, panel_cm2=deployment.panel_cm2 * wanted_j / deployment.supply().offered_j)
+
+
+def _part(trace: Trace, start_s: float, end_s: float) -> Trace:
+    first, last = trace.times_s.searchsorted([start_s, end_s])
+    times_s = trace.times_s[first : last + 1]
+    return replace(trace, times_s=times_s - times_s[0], values=trace.values[first:last])
+
+
+def _averaged(trace: Trace, step_s: float) -> Trace:
+    """Without detail that no node could follow, a trace is quicker to replay."""
+    edges_s = np.linspace(0, trace.duration_s, min(round(trace.duration_s / step_s), len(trace.values)) + 1)
+    running = np.interp(
+        edges_s, trace.times_s, np.append(0, np.cumsum(trace.values * np.diff(trace.times_s)))
+    )
+    return replace(trace, times_s=edges_s, values=np.diff(running) / np.diff(edges_s))
+
+
+def _peak_mb() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
