@@ -19,6 +19,8 @@ SAMPLE_VALUES = 6_000_000  # more pixels than these teach nothing new
 RESTORER_VALUES = 600_000
 WINDOW_PSNR = 40.3  # where the layers of a window of several frames stop
 MOST_FRAMES = 60  # at a step of 1; with more, a value could outgrow 16 bits
+LEAST_DB_A_DOUBLING = 1.5  # of a frame's bytes; with the whole spectrum, a doubling gains 3 to 6 dB
+ROUNDING_ERROR = 1 / 12
 FIRST_BYTES = 24
 GROWTH = 1.5
 
@@ -46,11 +48,7 @@ def fit_codec(
     if codec.layout.frames > 1:
         return codec
     frames = sample[:: sample.size // RESTORER_VALUES + 1, 0]
-    plans = [
-        replace(plan, restorers=_fit_restorers(codec, level, frames))
-        for level, plan in enumerate(codec.plans)
-    ]
-    return replace(codec, plans=plans)
+    return replace(codec, plans=[_fit_to_pictures(codec, level, frames) for level in range(len(levels))])
 
 
 def fit_to_coefficients(
@@ -99,14 +97,26 @@ def _final_error(level: Level, layout: Layout) -> float:
     if layout.frames == 1:
         return 0
     gain = np.square(YCBCR_TO_RGB).sum() / 3 if layout.channels == 3 else 1
-    rounding = 1 / 12  # once to pixels, and twice to steps
-    return max((255**2 / 10 ** (WINDOW_PSNR / 10) - rounding) / gain / level.step**2 - 2 * rounding, 1e-9)
+    # Values are rounded once to pixels, and twice to steps.
+    in_pixels = 255**2 / 10 ** (WINDOW_PSNR / 10) - ROUNDING_ERROR
+    return max(in_pixels / gain / level.step**2 - 2 * ROUNDING_ERROR, 1e-9)
 
 
-def _fit_restorers(codec: Codec, level: int, frames: np.ndarray) -> list[Restorer]:
-    values, exact = codec.values(frames, level), to_spectrum(frames)
-    restorers = []
+def _fit_to_pictures(codec: Codec, level: int, frames: np.ndarray) -> Plan:
+    """The level's plan with its restorers, less a last layer that hardly improves the picture.
+
+    That happens where a narrow band, and no longer the quantiser, makes most of the error.
+    """
+    plan, values, exact = codec.plans[level], codec.values(frames, level), to_spectrum(frames)
+    restorers, error_db = [], []
     for layers in range(1, codec.layer_count(level) + 1):
         spectra = codec.spectra(cut(values, codec.planes(level, layers)), level, layers)[:, 0]
         restorers.append(Restorer.fit(spectra, codec.leeway(level, layers), exact))
-    return restorers
+        errors = np.square(spectra - exact).reshape(len(frames), -1).mean(1)
+        error_db.append(10 * np.log10(errors + ROUNDING_ERROR).mean())
+    plan = replace(plan, restorers=restorers)
+    if len(error_db) > 1:
+        doublings = np.log2(sum(plan.expected_bytes) / sum(plan.expected_bytes[:-1]))
+        if error_db[-2] - error_db[-1] < LEAST_DB_A_DOUBLING * doublings:
+            return plan.without_last_layer()
+    return plan

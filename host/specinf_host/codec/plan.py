@@ -22,6 +22,11 @@ class Plan:
         if len(self.priors) != len(self.schedule.passes.plane):
             raise ValueError("its priors are not those of its passes")
 
+    def without_last_layer(self) -> "Plan":
+        schedule = Schedule(self.schedule.planes[:-1], self.schedule.predicted)
+        priors = self.priors[: schedule.layers[-1].stop]
+        return Plan(self.level, schedule, priors, self.expected_bytes[:-1], self.restorers[:-1])
+
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Plan":
         planes = np.array([[int(digit, 16) for digit in layer] for layer in fields["planes"]], np.int16)

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specinf_host.codec import CorruptLayer
+from specinf_host.codec.schedule import UNSENT
 from specinf_host.frontend import to_image, transform
 from support.codecs import coded_windows, fitted, survive, training_windows
 from support.frames import noise
@@ -24,7 +25,12 @@ def test_every_run_of_first_layers_decodes_to_its_preview(case):
         np.testing.assert_array_equal(decoder.frames(), preview[0])
 
 
-@given(coded_windows().filter(lambda case: len(case[2]) == 1))
+def is_frame_sent_to_the_last_plane(case):
+    codec, level, window = case
+    return len(window) == 1 and set(codec.plans[level].schedule.planes[-1]) <= {0, UNSENT}
+
+
+@given(coded_windows().filter(is_frame_sent_to_the_last_plane))
 def test_all_layers_of_a_frame_give_its_coefficients_exactly(case):
     codec, level, window = case
     codec = replace(codec, capacity=1 << 16)

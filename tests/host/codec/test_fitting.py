@@ -34,6 +34,13 @@ def test_each_layer_improves_the_picture(kind):
     assert np.diff(qualities).min() > 0
 
 
+def test_only_a_narrow_band_ends_before_the_last_plane():
+    codec = fit_codec(training_windows("colour"), [Level(2, 2, 4), Level(8, 8, 4)])
+    narrow, whole = (plan.schedule.planes[-1] for plan in codec.plans)
+    assert narrow[narrow < UNSENT].max() > 0
+    assert whole.max() == 0
+
+
 def test_the_layers_of_a_window_reach_40_db():
     windows = unseen_windows("grey window")
     *_, last = fitted("grey window").previews(windows, 0)
