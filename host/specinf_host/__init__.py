@@ -7,15 +7,17 @@ if TYPE_CHECKING:
     from specinf_host.errors import UserError
     from specinf_host.events import Event, Notice
     from specinf_host.listener import Listener
+    from specinf_host.observer import Observer
     from specinf_host.records import Record
 
-__all__ = ["Event", "Listener", "Notice", "Record", "UserError"]
+__all__ = ["Event", "Listener", "Notice", "Observer", "Record", "UserError"]
 
 # Each name loads on first use, because every command imports this package, even for --help.
 _MODULE_OF_NAME = {
     "Event": "events",
     "Listener": "listener",
     "Notice": "events",
+    "Observer": "observer",
     "Record": "records",
     "UserError": "errors",
 }

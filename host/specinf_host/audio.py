@@ -2,12 +2,13 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from specinf_host.clock import Clock
 from specinf_host.errors import UserError
 from specinf_host.messages import Booted, Message, Samples
 
@@ -97,15 +98,23 @@ class SoundFile:
             soundfile.info(path)
         except soundfile.SoundFileError:
             raise UserError(f"{path} is not a sound file: give WAV, FLAC, Ogg or MP3") from None
-        self._open = lambda: soundfile.SoundFile(path)
+        self._path = path
 
     async def play(self, feed: Feed) -> None:
         """Feed the sound as a microphone would: each run when its last sample is due."""
-        loop = asyncio.get_running_loop()
-        start_s = loop.time()
-        with self._open() as file:
-            first = 0
-            while len(values := file.read(math.ceil(RUN_S * file.samplerate), "float32", always_2d=True)):
-                await asyncio.sleep(start_s + (first + len(values)) / file.samplerate - loop.time())
-                feed(Samples(first, file.samplerate, values))
-                first += len(values)
+        clock = Clock()
+        for run in self._runs():
+            await asyncio.sleep((run.first + len(run.values)) / run.hz - clock.now())
+            feed(run)
+
+    def _runs(self) -> Iterator[Samples]:
+        import soundfile
+
+        try:
+            with soundfile.SoundFile(self._path) as file:
+                first, count = 0, math.ceil(RUN_S * file.samplerate)
+                while len(values := file.read(count, "float32", always_2d=True)):
+                    yield Samples(first, file.samplerate, values)
+                    first += len(values)
+        except soundfile.SoundFileError as error:
+            raise UserError(f"{self._path} is damaged ({error}): save it again") from None

@@ -57,10 +57,6 @@ class History(Observer):
         self._forget = forget
         self._boot_ids: dict[str, str] = {}
 
-    @property
-    def latest(self) -> Window | None:
-        return next(reversed(self.windows.values()), None)
-
     def message(self, node: str, message: Message | None, now: float) -> None:
         if isinstance(message, Booted):
             self._boot_ids[node] = message.boot_id

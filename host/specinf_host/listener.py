@@ -4,14 +4,14 @@ import asyncio
 import queue
 import re
 import threading
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
 
 from specinf_host import links
 from specinf_host.audio import NodeSound, SoundFile, hear_microphone
+from specinf_host.clock import Clock
 from specinf_host.connection import Connection
 from specinf_host.errors import UserError
 from specinf_host.events import Event, Notice
@@ -30,6 +30,7 @@ from specinf_host.station import Station
 from specinf_host.switchboard import Line, Switchboard
 
 MICROPHONE = "mic"
+SILENCE_S = 3.0
 PARTING_S = 0.05  # for the last acknowledgements to leave before the ports close
 
 Source = Port | SoundFile  # the microphone is the port "mic"
@@ -53,8 +54,8 @@ class Listener(Service):
         whole_frames: bool = False,
     ) -> None:
         self.model = Model.load(model)
-        self.started = time.time()
-        self._start_s = time.monotonic()
+        self.clock = Clock()
+        audio, only = ([texts] if isinstance(texts, str) else texts for texts in (audio, only))
         self._ports = parse_ports(ports)
         for port in self._ports:
             key_for(port.address)  # a missing key is better told now than when the node comes in range
@@ -104,14 +105,14 @@ class Listener(Service):
             if self._mqtt:
                 reporters = [await self._publisher(self._mqtt, stack), *reporters]
             if self._record:
-                recorder = Recorder(Path(self._record), self.model, self._options, self.started)
+                recorder = Recorder(Path(self._record), self.model, self._options, self.clock.unix)
                 reporters = [stack.enter_context(closing(recorder)), *reporters]
                 self._committed = recorder.committed
             selection = Selection(Observers(*reporters), self._options.only, self._options.count, self.stop)
             self._observer = Observers(selection, *self.watchers)
             stack.push_async_callback(self._end_tasks)
             for port in self._ports:
-                self._start(links.serve(port.address, Switchboard(port.name, self._camera_line)))
+                self._open(port, self._camera_line)
             for source in {source for source in self._sources.values() if isinstance(source, Port)}:
                 self._start_hearing(source)
             await self._until_stopped()
@@ -127,10 +128,21 @@ class Listener(Service):
         broker = Broker(address, host_id("listen", *(port.public for port in self._ports)))
         broker.on_change = lambda connected: self._report(
             Notice(str(address), "broker", "back" if connected else "gone; events wait for it"),
-            self._now(),
+            self.clock.now(),
         )
         await stack.enter_async_context(broker.connected())
         return Publisher(broker, self.model.name)
+
+    def _open(self, port: Port, new_line: Callable[[str, str], Line | None]) -> None:
+        switchboard = Switchboard(port.name, new_line)
+
+        async def remark_on_silence() -> None:
+            await asyncio.sleep(SILENCE_S)
+            if not switchboard:
+                self._report(Notice(port.public, "waiting", "no node is in reach yet"), self.clock.now())
+
+        self._start(links.serve(port.address, switchboard))
+        self._start(remark_on_silence())
 
     def _camera_line(self, node: str, address: str) -> Line | None:
         try:
@@ -138,11 +150,11 @@ class Listener(Service):
             if node in self._lines:
                 raise UserError("another port has a node of this name: give one of them another")
         except UserError as error:  # a gateway may bring any node at any time, and the rest must go on
-            self._report(Notice(node, "refused", str(error)), self._now())
+            self._report(Notice(node, "refused", str(error)), self.clock.now())
             return None
         engine = self._options.engine(self._fusion, node)
         station = Station(node, self.model, engine, self._observer, key, self._committed)
-        self._lines[node] = Line(node, station, self._report, self._start_s)
+        self._lines[node] = Line(node, station, self._report, self.clock)
         return self._lines[node]
 
     def _report(self, item: Event | Notice | Message, now: float) -> None:
@@ -153,9 +165,6 @@ class Listener(Service):
             if isinstance(source, SoundFile) and item.node in self._lines:
                 self._playing.add(item.node)
                 self._start(source.play(self._lines[item.node].feed))
-
-    def _now(self) -> float:
-        return time.monotonic() - self._start_s
 
     # Sound
 
@@ -177,9 +186,9 @@ class Listener(Service):
                 sound.take(item, now)
 
         def sampler_line(node: str, address: str) -> Line:
-            return Line(node, Connection(node, None, key_for(address)), report, self._start_s)
+            return Line(node, Connection(node, None, key_for(address)), report, self.clock)
 
-        self._start(links.serve(source.address, Switchboard(None, sampler_line)))
+        self._open(source, sampler_line)
 
     def _hear(self, source: Port, samples: Samples) -> None:
         for node, line in self._lines.items():

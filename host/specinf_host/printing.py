@@ -6,6 +6,7 @@ import time
 import click
 
 from specinf_host.cli import print_json
+from specinf_host.clock import ToUnix
 from specinf_host.events import Event, Notice
 from specinf_host.observer import Observer
 
@@ -47,12 +48,12 @@ def print_event(event: Event | Notice, as_json: bool, prefix: str = "") -> None:
 
 
 class Printer(Observer):
-    """Prints each event. People also see the time of day, if the run's time 0 was at Unix time `epoch_s`."""
+    """Prints each event. People also see the time of day."""
 
-    def __init__(self, as_json: bool, epoch_s: float) -> None:
+    def __init__(self, as_json: bool, unix: ToUnix = float) -> None:
         self._as_json = as_json
-        self._epoch_s = epoch_s
+        self._unix = unix
 
     def event(self, event: Event | Notice, now: float) -> None:
-        prefix = "" if self._as_json else time.strftime("%H:%M:%S  ", time.localtime(self._epoch_s + now))
+        prefix = "" if self._as_json else time.strftime("%H:%M:%S  ", time.localtime(self._unix(now)))
         print_event(event, self._as_json, prefix)

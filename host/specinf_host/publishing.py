@@ -39,7 +39,7 @@ class Publisher(Observer):
         self._announced: set[tuple[str, str]] = set()
 
     def event(self, event: Event | Notice, now: float) -> None:
-        if event.kind == "broker":
+        if event.kind in ("broker", "waiting"):  # these are not about a node
             return
         fields = event.fields()
         if event.node not in self._ids:

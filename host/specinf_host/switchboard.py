@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
+from specinf_host.clock import Clock
 from specinf_host.connection import Connection
 from specinf_host.events import Event, Notice
 from specinf_host.links import Write
@@ -17,12 +18,12 @@ Report = Callable[[Event | Notice | Message, float], None]
 class Line:
     """One node's end of the host: a station, or a bare connection for a node that only sends samples."""
 
-    def __init__(self, node: str, end: Station | Connection, report: Report, start_s: float) -> None:
+    def __init__(self, node: str, end: Station | Connection, report: Report, clock: Clock) -> None:
         self._node = node
         self._end = end
         self._connection = end.connection if isinstance(end, Station) else end
         self._report = report
-        self._start_s = start_s
+        self._clock = clock
         self._loop = asyncio.get_running_loop()
         self._write: Write | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -44,7 +45,7 @@ class Line:
     def closed(self, why: str) -> None:
         """A link that closes for an announced sleep is no news, unless the node oversleeps."""
         self._write = None
-        asleep_s = (self._connection.asleep_until or 0) - self._now()
+        asleep_s = (self._connection.asleep_until or 0) - self._clock.now()
         if asleep_s > 0:
             self._absence = self._loop.call_later(asleep_s + WAKE_GRACE_S, self._gone, "it has not woken")
         else:
@@ -60,13 +61,10 @@ class Line:
             self._step(self._end.finish)
         self._finished = True
 
-    def _now(self) -> float:
-        return self._loop.time() - self._start_s
-
     def _step(self, step: Callable[[float], Iterable[Event | Notice | Message]]) -> None:
         if self._finished:
             return
-        now = self._now()
+        now = self._clock.now()
         # Report first: the node must not be told that a result is safe before the record has it.
         for item in step(now):
             self._report(item, now)
@@ -77,15 +75,15 @@ class Line:
     def _set_timer(self) -> None:
         """Most deadlines only move later, so the timer stays, and looks again when it rings."""
         wake_s = self._end.wake_at
-        if wake_s is not None and (self._timer is None or wake_s + self._start_s < self._timer.when()):
+        if wake_s is not None and (self._timer is None or wake_s + self._clock.start_s < self._timer.when()):
             if self._timer:
                 self._timer.cancel()
-            self._timer = self._loop.call_at(wake_s + self._start_s, self._ring)
+            self._timer = self._loop.call_at(wake_s + self._clock.start_s, self._ring)
 
     def _ring(self) -> None:
         self._timer = None
         wake_s = self._end.wake_at
-        if wake_s is not None and wake_s <= self._now():
+        if wake_s is not None and wake_s <= self._clock.now():
             self._step(self._end.tick)
         else:
             self._set_timer()
@@ -96,7 +94,9 @@ class Line:
 
     def _say(self, kind: str, text: str, device: str | None = None) -> None:
         if not self._finished:
-            self._report(Notice(self._node, kind, text, {"device": device} if device else {}), self._now())
+            self._report(
+                Notice(self._node, kind, text, {"device": device} if device else {}), self._clock.now()
+            )
 
 
 class Switchboard:
@@ -106,6 +106,9 @@ class Switchboard:
         self._name = name
         self._new_line = new_line
         self._lines: dict[str, Line | None] = {}
+
+    def __len__(self) -> int:
+        return len(self._lines)
 
     def opened(self, node: str, write: Write, device: str | None = None) -> None:
         if node not in self._lines:

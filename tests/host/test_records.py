@@ -129,7 +129,9 @@ def test_frames_go_into_class_folders_that_training_can_read(recorded, tmp_path)
 
 
 def test_a_table_holds_each_event_and_no_formula(tmp_path):
-    with closing(Recorder(tmp_path / "r.db", Model.load("cifar10"), Options(), 1e9)) as recorder:
+    with closing(
+        Recorder(tmp_path / "r.db", Model.load("cifar10"), Options(), lambda now: 1e9 + now)
+    ) as recorder:
         recorder.event(Notice("n", "log", "left out"), 0)
         recorder.event(
             Event("b-0", 0, "=HYPERLINK(1)", "speculate", '@Möwe,"\n', 0.5, 1, 2, 9, 1.5, None), 2.5

@@ -124,6 +124,8 @@ def test_a_record_is_shown(browser, tmp_path):
     with served_by("view", tmp_path / "r.db") as url, opened(browser, url) as page:
         expect(page.locator("#totals")).to_contain_text("1 node · 6 commits")
         expect(page.locator("#status")).to_have_text("recorded")
+        expect(page.locator("#window")).to_be_visible()
+        page.keyboard.press("End")
         expect(page.locator("#title")).to_contain_text("window 5")
         page.keyboard.press("ArrowLeft")
         expect(page.locator("#title")).to_contain_text("window 4")

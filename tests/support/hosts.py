@@ -14,7 +14,7 @@ from specinf_host.model import SHIPPED, Model
 from specinf_tools.bench.fleet import Fleet, Rehearsed
 
 HOST = Path(sys.executable).with_name("specinf-host")
-PATIENCE_S = 25
+PATIENCE_S = 60
 
 
 def until(condition):

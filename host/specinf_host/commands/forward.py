@@ -17,4 +17,4 @@ def command(ports: tuple[str, ...], mqtt: str, as_json: bool) -> None:
     from specinf_host.gateway import Gateway
     from specinf_host.printing import Printer
 
-    Gateway(ports, mqtt, Printer(as_json, epoch_s=0)).run_until_signalled()
+    Gateway(ports, mqtt, Printer(as_json)).run_until_signalled()

@@ -40,12 +40,12 @@ def command(ports: tuple[str, ...], only: tuple[str, ...], view: bool, as_json: 
 
     labels = [label for listed in only for label in listed.split(",")]
     listener = Listener(*ports, only=labels, whole_frames=view, **options)
-    listener.reporters.append(Printer(as_json, listener.started))
+    listener.reporters.append(Printer(as_json, listener.clock.unix))
     with ExitStack() as stack:
         if view:
             from specinf_host.view import serving
 
             listener.watchers.append(
-                stack.enter_context(serving(listener.model, listener.started, linger=False))
+                stack.enter_context(serving(listener.model, listener.clock.unix, linger=False))
             )
         listener.run_until_signalled()

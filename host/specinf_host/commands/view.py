@@ -22,5 +22,5 @@ def command(path: str, model: str | None, as_json: bool) -> None:
         if as_json:
             write_json_lines(record.events(), sys.stdout)
         else:
-            with serving(record.model(model), epoch_s=0) as page:
+            with serving(record.model(model), unix=float) as page:
                 record.show(page, WINDOWS)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
+from specinf_host.clock import ToUnix
 from specinf_host.model import Model
 from specinf_host.observer import Observer
 from specinf_host.view.server import Server
@@ -16,13 +17,12 @@ SHUTDOWN_POLL_S = 0.1
 
 
 @contextmanager
-def serving(model: Model, epoch_s: float | None = None, linger: bool = True) -> Iterator[Observer]:
+def serving(model: Model, unix: ToUnix | None = None, linger: bool = True) -> Iterator[Observer]:
     """Serve the page, and yield the observer that feeds it.
 
-    `epoch_s` is the Unix time at the run's time 0, if it has one. With `linger` the page outlasts the run,
-    until Ctrl-C.
+    `unix` dates the run's times, if they have a date. With `linger` the page outlasts the run, until Ctrl-C.
     """
-    state = ViewState(model, epoch_s)
+    state = ViewState(model, unix)
     with Server(state) as server:
         threading.Thread(target=server.serve_forever, args=[SHUTDOWN_POLL_S], daemon=True).start()
         click.echo(f"The view is at {server.url}", err=True)

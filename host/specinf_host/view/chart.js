@@ -1,9 +1,9 @@
-// A node's windows over time: its voltage as a line, a bar as tall as each exit, and a dot for each rollback.
+// A node's windows over time: its voltage as a line, the share of each exit as bars, and a dot for each rollback.
 
 const LEFT = 44;
 const VOLTS = { top: 8, bottom: 78 };
 const ROLLBACKS = 88;
-const EXITS = { bottom: 130, step: 11 };
+const EXITS = { bottom: 130, height: 34, pitch: 7 };
 
 function scale(canvas, windows) {
   const [first, last] = [windows[0].time, windows.at(-1).time];
@@ -28,8 +28,8 @@ export function drawChart(canvas, windows, current, clock) {
 
   const powered = windows.filter(({ last }) => last.volts !== null);
   const volts = powered.map(({ last }) => last.volts);
-  const [low, high] = [Math.floor(Math.min(...volts) * 10) / 10, Math.floor(Math.max(...volts) * 10 + 1) / 10];
-  const y = (value) => VOLTS.bottom - ((value - low) / (high - low)) * (VOLTS.bottom - VOLTS.top);
+  const [low, high] = [Math.floor(Math.min(...volts) * 10) / 10, Math.ceil(Math.max(...volts) * 10) / 10];
+  const y = (value) => VOLTS.bottom - ((value - low) / (high - low || 1)) * (VOLTS.bottom - VOLTS.top);
   use("line");
   for (const row of [VOLTS.top, VOLTS.bottom, EXITS.bottom]) pen.fillRect(LEFT, row, width, 1);
   use("volts");
@@ -38,11 +38,12 @@ export function drawChart(canvas, windows, current, clock) {
   for (const { time, last } of powered) pen.lineTo(x(time), y(last.volts));
   pen.stroke();
 
-  const bar = Math.max(1, Math.min(6, (0.7 * width) / windows.length));
-  for (const exit of [3, 2, 1]) {
-    use(`exit${exit}`);
-    for (const { time } of windows.filter(({ last }) => (last.exit ?? 1) === exit)) {
-      pen.fillRect(x(time) - bar / 2, EXITS.bottom - exit * EXITS.step, bar, exit * EXITS.step);
+  for (const [column, here] of Map.groupBy(windows, ({ time }) => Math.round(x(time) / EXITS.pitch))) {
+    let bottom = EXITS.bottom;
+    for (const exit of [1, 2, 3]) {
+      const tall = (EXITS.height * here.filter(({ last }) => last.exit === exit).length) / here.length;
+      use(`exit${exit}`);
+      pen.fillRect((column - 0.5) * EXITS.pitch, (bottom -= tall), EXITS.pitch - 1, tall);
     }
   }
   use("rollback");
@@ -59,8 +60,8 @@ export function drawChart(canvas, windows, current, clock) {
   } else {
     pen.fillText("steady power", LEFT + 12, (VOLTS.top + VOLTS.bottom) / 2 + 4);
   }
-  pen.fillText("exit", 0, EXITS.bottom - 8);
-  pen.fillText(clock(windows[0].time), LEFT, height - 2);
+  pen.fillText("exits", 0, EXITS.bottom - 12);
+  pen.fillText(clock(windows[0].time), LEFT, height - 3);
   pen.textAlign = "right";
-  pen.fillText(clock(windows.at(-1).time), width, height - 2);
+  pen.fillText(clock(windows.at(-1).time), width, height - 3);
 }

@@ -55,10 +55,13 @@ function clock(seconds) {
   return `day ${Math.floor(seconds / 86400) + 1}, ${date.toISOString().slice(11, 19)}`;
 }
 
+const bytes = (steps) => steps.reduce((sum, step) => sum + step.bytes, 0);
 const percent = (fraction) => `${Math.round(100 * fraction)} %`;
 const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 const position = () => (chosen === null ? windows.length - 1 : windows.indexOf(known.get(chosen)));
 const nextRollback = () => windows.find((window, index) => index > position() && window.rolledBack);
+const sharpestRollback = () =>
+  windows.filter((window) => window.rolledBack).sort((one, other) => one.layers.length - other.layers.length).at(-1);
 
 function renderNodes() {
   const build = () => make("button", "", picture(), ...["b", "span", "small"].map((t) => make(t, "clipped")));
@@ -81,7 +84,6 @@ function renderWindow(window) {
   const past = window.steps.slice(0, shown.step + 1);
   const layers = past.filter((step) => step.kind === "layer");
   const event = past.findLast((step) => step.kind !== "layer") ?? window.events[0];
-  const bytes = (steps) => steps.reduce((sum, step) => sum + step.bytes, 0);
 
   setFrame($("frame"), window.key, layers.length);
   $("frame-caption").textContent = layers.length
@@ -111,16 +113,22 @@ function renderWindow(window) {
     [item.firstChild.textContent, item.lastChild.textContent] = fact;
   });
 
-  fillTiles($("layers"), window.layers.map((layer, index) => ({
+  fillTiles($("layers"), Array.from({ length: window.of }, (_, index) => layerTile(window, index, layers.length)));
+}
+
+// The frame after one more layer, in the colour of any event that it caused.
+function layerTile(window, index, layersShown) {
+  if (index >= window.layers.length) return { tone: "unsent", text: "not sent" };
+  const next = window.layers[index + 1];
+  const step = (next ? window.steps.indexOf(next) : window.steps.length) - 1;
+  return {
     key: window.key,
     layers: index + 1,
     text: `${bytes(window.layers.slice(0, index + 1))} B`,
-    current: index + 1 === layers.length,
-    choose() {
-      const next = window.layers[index + 1];
-      choose(window, (next ? window.steps.indexOf(next) : window.steps.length) - 1);
-    },
-  })));
+    tone: window.steps[step].kind,
+    current: index + 1 === layersShown,
+    choose: () => choose(window, step),
+  };
 }
 
 function render() {
@@ -210,6 +218,7 @@ async function poll() {
     state = answer;
     since = answer.revision;
     absorb(answer.windows, answer.oldest);
+    if (!answer.live && !asked.since) choose(sharpestRollback());
     if (node === null && state.nodes.length) selectNode(state.nodes[0].name);
     else render();
   }

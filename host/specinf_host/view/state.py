@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from specinf_host.clock import ToUnix
 from specinf_host.codec import Codec
 from specinf_host.events import Event, Notice
 from specinf_host.history import History, Window
@@ -30,20 +31,21 @@ class NodeState:
     volts: float | None = None
     commits: int = 0
     rollbacks: int = 0
-    frame: tuple[int, int] = (0, 0)  # the latest: a window's key and its layers
     trouble: str | None = None
     losses: dict[str, int] = field(default_factory=dict)
     offset_ms: float | None = None
 
 
 class ViewState(Observer):
-    def __init__(self, model: Model, epoch_s: float | None) -> None:
+    def __init__(self, model: Model, unix: ToUnix | None) -> None:
         self.live = True
         self._model = model
         self._codec = Codec.load(model)
-        self._epoch_s = epoch_s
+        self._dated = unix is not None
+        self._time = unix or float
         self._history = History(WINDOWS)
         self._nodes: dict[str, NodeState] = {}
+        self._latest: dict[str, Window] = {}
         self._notices: dict[str, deque[dict[str, Any]]] = {}
         self._lock = threading.Lock()
         self._decoding = threading.Lock()
@@ -52,15 +54,13 @@ class ViewState(Observer):
         if isinstance(message, Booted | Layer):
             with self._lock:
                 self._history.message(node, message, now)
-                window = self._history.latest
-                if isinstance(message, Layer) and window and window.layers:
-                    self._node(node).frame = window.key, len(window.layers)
 
     def event(self, event: Event | Notice, now: float) -> None:
         with self._lock:
             node = self._node(event.node)
             if isinstance(event, Event):
                 self._history.event(event, now)
+                self._latest[node.name] = self._history.windows[event.node, event.id]
                 node.label, node.volts, node.trouble = event.label, event.volts, None
                 node.commits += event.kind == "commit"
                 node.rollbacks += event.kind == "rollback"
@@ -80,10 +80,12 @@ class ViewState(Observer):
             state = {
                 "model": self._model.name,
                 "live": self.live,
-                "dated": self._epoch_s is not None,
+                "dated": self._dated,
                 "revision": self._history.revision,
                 "oldest": next((window.key for window in windows), 0),
-                "nodes": [vars(each).copy() for each in self._nodes.values()],
+                "nodes": [
+                    vars(each) | {"frame": self._latest_frame(each.name)} for each in self._nodes.values()
+                ],
                 "notices": list(self._notices.get(node, ())),
             }
         return state | {"windows": [self._describe(window) for window in wanted]}
@@ -108,8 +110,9 @@ class ViewState(Observer):
             self._notices[name] = deque(maxlen=NOTICES)
         return self._nodes[name]
 
-    def _time(self, now: float) -> float:
-        return now + (self._epoch_s or 0)
+    def _latest_frame(self, node: str) -> tuple[int, int]:
+        window = self._latest.get(node)
+        return (window.key, len(window.layers)) if window and window.key in self._history.by_key else (0, 0)
 
     def _describe(self, window: Window) -> dict[str, Any]:
         steps = [
