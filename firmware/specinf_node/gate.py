@@ -196,7 +196,7 @@ class Gate:
         self._layers_left -= 1
         return self._layers_left >= 0 and self._usable(min(millivolts, _MOST_MILLIVOLTS)) > self._layer
 
-    def rest(self, millivolts: int, awake_ms: int, sent_bytes: int) -> int:
+    def rest(self, millivolts: int, awake_ms: int) -> int:
         """How long to sleep, given the time spent since `wake`. It sets `deep`."""
         period_ms = self.period_ms
         if self.steady:

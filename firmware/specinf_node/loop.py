@@ -78,11 +78,11 @@ class Loop:
             self._silent_turns = 0
             self._obey(kind, uplink.numbers[0])
             return True
-        sent_bytes = uplink.sent_bytes
+        written = uplink.written
         if uplink.flush():
             if self._send_next():
                 return True
-        elif uplink.blocked() and uplink.sent_bytes != sent_bytes:
+        elif uplink.blocked() and uplink.written != written:
             return True
         if timeout_ms > 0:
             uplink.wait(timeout_ms)
@@ -133,10 +133,8 @@ class Loop:
         return not turns & turns - 1
 
     def _rest_ms(self, woke_at: int) -> int:
-        """Tell the gate what the turn has cost, and get its length of sleep."""
-        sent_bytes = self.uplink.sent_bytes
-        self.uplink.sent_bytes = 0
-        return self.gate.rest(self.board.millivolts(), ticks_diff(self.board.ticks_ms(), woke_at), sent_bytes)
+        """Tell the gate how the turn has ended, and get its length of sleep."""
+        return self.gate.rest(self.board.millivolts(), ticks_diff(self.board.ticks_ms(), woke_at))
 
     def _sleep(self, duration_ms: int, announce: bool) -> None:
         self._sender.forget_all()

@@ -89,7 +89,6 @@ class Node(Loop):
         uplink = self.uplink
         scene = self._scene
         level = gate.level
-        layers_kept = gate.listen_ms and 1
         coefficients = self.ring[0]
         self.model.transform(level, self.pixels, coefficients)
         if self._skip_unchanged and not scene.changed(level, coefficients):
@@ -100,6 +99,7 @@ class Node(Loop):
             network.start(level, coefficients)
             while gate.deepen(network):
                 network.deepen(coefficients)
+            layers_kept = gate.listen_ms and 1
         count = packets.fill_result(
             uplink.numbers,
             self.captures,

@@ -31,7 +31,7 @@ class Uplink:
         self.accepted = False  # whether the session's host has noted the status as it stands
         self.lost = self.lost_noted = 0  # results that no host is known to have heard
         self.cold = True  # whether no host has yet learnt that the node lost power or was reset
-        self.sent_bytes = 0
+        self.written = 0  # of the line on its way out
 
         self._board = board
         self._link = board.link
@@ -41,7 +41,7 @@ class Uplink:
         self._hello_due = self._status_due = False
 
         self._line = bytearray(wire.MAX_LINE)
-        self._written = self._length = 0
+        self._length = 0
         self._inbox = bytearray(_INBOX_BYTES)
         self._filled = 0
         self._cursor = array("i", (0, wire.INVALID))
@@ -75,12 +75,10 @@ class Uplink:
         """Write what the link will take. True if the caller may now send a packet."""
         while True:
             if self._length:
-                count = self._link.write(self._line, self._written, self._length)
-                self._written += count
-                self.sent_bytes += count
-                if self._written < self._length:
+                self.written += self._link.write(self._line, self.written, self._length)
+                if self.written < self._length:
                     return False
-                self._written = self._length = 0
+                self.written = self._length = 0
             if self._hello_due:
                 self._send_hello()
             elif self._status_due:

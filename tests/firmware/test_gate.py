@@ -30,7 +30,7 @@ def test_steady_power_takes_the_models_defaults():
     for gate in (Gate(model, 500), gate_for("reference", 0.1, 0.5)):
         assert gate.wake(0) and gate.steady
         assert (gate.level, gate.price, gate.byte_price) == (model.DEFAULT_LEVEL, model.DEFAULT_PRICE, 0)
-        assert (gate.rest(0, 620, 0), gate.deep) == (380, False)
+        assert (gate.rest(0, 620), gate.deep) == (380, False)
 
 
 def test_the_price_falls_as_the_store_fills():
@@ -76,7 +76,7 @@ def test_it_learns_that_work_costs_more_than_the_table_says():
     for gate, overrun in ((taught, 4 * costs["answer"]), (untaught, 0)):
         for _ in range(20):
             gate.wake(3500)
-            gate.rest(round((3500**2 - costs["answer"] - overrun) ** 0.5), 50, 20)
+            gate.rest(round((3500**2 - costs["answer"] - overrun) ** 0.5), 50)
     least = [next(filter(gate.wake, range(2400, 3500, 10))) for gate in (taught, untaught)]
     assert least[0] > least[1] + 50
 
@@ -103,7 +103,7 @@ def test_it_saves_for_the_night():
 def test_it_sleeps_deeply_when_a_boot_is_the_cheaper(board, period_s, deep):
     gate = gate_for(board, 4.7, period_s)
     gate.wake(4500)
-    sleep_ms = gate.rest(4499, 300, 20)
+    sleep_ms = gate.rest(4499, 300)
     assert gate.deep == deep
     assert sleep_ms == period_s * 1000 - 300 - deep * Profile.load(board).boot_ms
 
@@ -114,4 +114,4 @@ def test_any_retained_bytes_give_a_working_gate():
         gate = gate_for("openmv-ae3", 4.7, 60)
         gate.load(bytearray(rng.bytes(RETAINED_BYTES)))
         assert gate.wake(5000)
-        assert 1000 <= gate.rest(4950, 3000, 20) <= 60_000
+        assert 1000 <= gate.rest(4950, 3000) <= 60_000

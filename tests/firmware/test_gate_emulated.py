@@ -134,7 +134,7 @@ def sweep(period_ms, costs):
                 network.level, network.exit, network.confidence = gate.level, 1, seed % 4096
                 gate.deepen(network)
                 turn % 2 and gate.affords_layer(millivolts)
-            gate.rest(max(millivolts - seed % 300, 1), seed, 20)
+            gate.rest(max(millivolts - seed % 300, 1), seed)
             if gate.deep:
                 gate.save(retained)
                 gate.load(retained)

@@ -193,14 +193,6 @@ def test_the_gates_memory_survives_deep_sleep_alone():
     assert memory_after(World.boot) == bytes(8)  # a crash after the wake
 
 
-def test_the_gate_is_told_of_every_byte():
-    world = World(gate=LIGHT_SLEEP)
-    written = []
-    world.up.tap = lambda data: written.append(len(data)) or data
-    world.start_host().run(10)
-    assert world.node.gate.sent_bytes == sum(written)
-
-
 def test_only_a_wake_from_deep_sleep_looks_like_one():
     world = World(gate=DEEP_SLEEP)
     assert not woke_from_deep_sleep(world)

@@ -80,7 +80,6 @@ class ToyGate(Gate):
         super().__init__(model, period_ms)
         self.awake = self.generous = True
         self.memory = bytes(8)
-        self.sent_bytes = 0
         vars(self).update(decisions)
 
     def load(self, retained):
@@ -98,8 +97,7 @@ class ToyGate(Gate):
     def affords_layer(self, millivolts):
         return self.generous
 
-    def rest(self, millivolts, awake_ms, sent_bytes):
-        self.sent_bytes += sent_bytes
+    def rest(self, millivolts, awake_ms):
         return self.period_ms - awake_ms % self.period_ms
 
 
