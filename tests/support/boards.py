@@ -49,7 +49,6 @@ def start_board(
     grounded=(),
     camera_id=0x86,
     skip_sleep=False,
-    heap_bytes=None,
     **choices,
 ):
     """Without `main` it starts at the REPL. `choices` are a Setup's."""
@@ -60,7 +59,7 @@ def start_board(
     return start_emulator(
         stand_ins() | files,
         desktop={file: json.dumps(content).encode() for file, content in wiring.items()} | {"log": b""},
-        heap_bytes=heap_bytes or [1024 * kilobytes for kilobytes in FACTS[name]["heap_kb"]],
+        heap_bytes=[1024 * kilobytes for kilobytes in FACTS[name]["heap_kb"]],
         skip_sleep=skip_sleep,
     )
 

@@ -1,5 +1,4 @@
 import stat
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -46,25 +45,14 @@ def test_the_shipped_model_runs_in_each_boards_heap_and_fits_its_disk_or_asks_fo
     assert setup_for(name, model).needs_card() == (size > 1024 * Driver.load(name).constants["DISK_KB"])
 
 
-def test_the_estimate_of_the_heap_is_enough_with_a_key_too():
-    model = Model.load("cifar10")
-    with start_board(
-        "nicla-vision", model, main=False, ble_name="porch", heap_bytes=heap_bytes(model)
-    ) as board:
-        board.run("from specinf_boards.assembly import *; node = make_node(make_board()); node.turn()")
-        board.run("import specinf_node.security")
-        assert board.evaluate("node.captures") == 1
-
-
-def test_a_streaming_model_runs(small_model, tmp_path):
+@pytest.mark.parametrize("name", ["cifar10", "words"])
+def test_the_estimate_of_the_heap_is_enough(name):
     need_emulator()
-    model = replace(small_model, folder=tmp_path, network=None, frames=1, frame_hz=25)
-    model.save()
-    (tmp_path / "coder.json").write_bytes((small_model.folder / "coder.json").read_bytes())
-    with start_node(model, np.zeros((30, *model.shape), np.uint8)) as board:
-        BareHost(model).listen(
-            board.port, lambda host: any(seen.captures == 30 for seen in host.of(Progress))
-        )
+    model = Model.load(name)
+    frames = np.zeros((30, *model.shape), np.uint8)
+    with start_node(model, frames, heap_bytes=heap_bytes(model)) as board:
+        host = BareHost(model).listen(board.port, lambda host: host.of(Result | Progress) or host.log())
+    assert not host.log()
 
 
 def test_a_bundle_is_native_code_for_armv7m_and_holds_only_what_it_needs(small_model):

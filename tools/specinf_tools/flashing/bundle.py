@@ -26,8 +26,8 @@ SETTINGS_FORMAT = 1
 STEADY_PERIOD_S = 1
 PLAYBACK_PERIOD_S = 0.1
 # What a node takes beside its model and its frames, rounded up from the emulated board's figures.
-FIRMWARE_HEAP_BYTES = 96 * 1024
-FIRMWARE_DISK_BYTES = 48 * 1024
+FIRMWARE_HEAP_BYTES = 76 * 1024
+FIRMWARE_DISK_BYTES = 56 * 1024
 STREAM_RING_BYTES = 128 * 1024
 NO_HEAP, NO_DISK = "has too little heap", "needs an SD card"
 

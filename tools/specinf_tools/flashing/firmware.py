@@ -26,12 +26,11 @@ def blocks(path):
     if not os.stat(path)[0] & 0x4000:
         return -(-os.stat(path)[6] // disk[0])
     return sum(blocks(path + '/' + name) for name in os.listdir(path))
-gc.collect()
 mpy = getattr(sys.implementation, '_mpy', 0)
 disk = os.statvfs(os.getcwd())
 earlier_blocks = sum(blocks(name) for name in os.listdir() if name.startswith('specinf_'))
 survey = dict(
-    heap_bytes=gc.mem_free(),
+    heap_bytes=gc.mem_free() + gc.mem_alloc(),
     machine=getattr(sys.implementation, '_machine', sys.platform),
     version=sys.implementation.version[:3],
     mpy=mpy,
