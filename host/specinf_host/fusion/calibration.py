@@ -20,9 +20,14 @@ class Stopping:
     """When to stop at one level. Lists are indexed by the number of layers that have come."""
 
     doubt: list[list[float]]  # logistic weights: from a belief's signs to the chance that it will change
-    cost_bytes: list[float]  # what going on costs, for all the doubt removed
+    cost_bytes: list[float]  # what going on costs, for all the doubt removed; 0 where no look is taken
     prices: list[float]  # rising
     bounds: list[float]  # on the loss at each price, with 90 % confidence; rising
+
+    def next_look(self, layers: int) -> int:
+        """The next number of layers at which the networks are worth running."""
+        later = range(layers + 1, len(self.cost_bytes))
+        return next((count for count in later if self.cost_bytes[count]), len(self.cost_bytes))
 
     def price(self, max_loss: float) -> float:
         """The highest price that keeps the bound. At 0, the fallback, every window runs to completion."""

@@ -1,5 +1,7 @@
 """Doubt: the chance that the answer with all layers will differ from the answer now."""
 
+import math
+
 import numpy as np
 
 SIGNS = 4
@@ -21,9 +23,11 @@ def signs(log_chances: np.ndarray) -> np.ndarray:
     """What foretells a change of mind, (..., SIGNS): 1, the best class's odds, its lead, and the entropy."""
     ranked = np.sort(log_chances, axis=-1)
     best, chances = ranked[..., -1], np.exp(ranked)
-    odds = best - np.log(chances[..., :-1].sum(axis=-1) + np.exp(-SURE_NATS))
-    lead = np.minimum(best - ranked[..., -2], SURE_NATS)
-    return np.stack([np.ones_like(best), odds, lead, -(chances * ranked).sum(axis=-1)], axis=-1)
+    found = np.ones((*best.shape, SIGNS))
+    found[..., 1] = best - np.log(chances[..., :-1].sum(axis=-1) + math.exp(-SURE_NATS))
+    found[..., 2] = np.minimum(best - ranked[..., -2], SURE_NATS)
+    found[..., 3] = -np.vecdot(chances, ranked)
+    return found
 
 
 def logistic(signs: np.ndarray, outcomes: np.ndarray, prior: np.ndarray) -> np.ndarray:

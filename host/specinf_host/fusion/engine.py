@@ -220,24 +220,33 @@ class Engine:
             elif window.state is State.COMMITTED:
                 self._follow_up(window)
         except CorruptLayer:
-            window.payloads = window.payloads[:-1]
-            window.askable = False
+            window.drop_last()
             self._advance(window)
 
     def _decide(self, window: Window) -> None:
         label, reason, wanted = self.rule.decide(window)
-        window.confidence = window.belief(window.layers).confidence
-        if label != window.label:
-            window.label = label
-            self._say(window, "speculate" if window.state is State.DUE else "rollback")
+        if label is not None or window.state is State.DUE:
+            self._look(window, label)
         if reason is None and window.askable:
             self._ask(window, wanted)
         else:
             self._commit(window, reason or "energy")
 
-    def _commit(self, window: Window, reason: Reason) -> None:
-        self._say(window, "commit", reason)
+    def _look(self, window: Window, label: int | None = None) -> None:
+        belief = window.look()
+        label = belief.label if label is None else label
+        if label != window.label:
+            window.label = label
+            self._say(window, "speculate" if window.state is State.DUE else "rollback")
+
+    def _settle(self, window: Window, reason: Reason) -> None:
+        if window.looked < window.layers:
+            self._look(window)
         window.reason = reason
+        self._say(window, "commit")
+
+    def _commit(self, window: Window, reason: Reason) -> None:
+        self._settle(window, reason)
         if self._audit.completes(window):
             window.waiting_s = self._now_s
             self._follow_up(window)
@@ -254,7 +263,7 @@ class Engine:
 
     def _abandon(self, window: Window, reason: Reason) -> None:
         if window.state is State.SPECULATING:
-            self._say(window, "commit", reason)
+            self._settle(window, reason)
         self._close(window)
 
     def _abandon_all(self, reason: Reason) -> None:
@@ -279,7 +288,7 @@ class Engine:
         if window.capture >= 0:
             self._output.append(Enough(window.capture))
 
-    def _say(self, window: Window, kind: Kind, reason: Reason | None = None) -> None:
+    def _say(self, window: Window, kind: Kind) -> None:
         window.live(kind)
         event = Event(
             id=window.id,
@@ -293,6 +302,6 @@ class Engine:
             bytes=window.wire_bytes,
             latency_ms=round(1000 * (self._now_s - window.started_s), 3),
             volts=window.volts,
-            reason=reason,
+            reason=window.reason,
         )
         self._output.append(event)

@@ -85,8 +85,11 @@ class Novelty:
 
 def with_unknown(log_chances: np.ndarray, chance: np.ndarray | float) -> np.ndarray:
     """The same belief over one more class, the last, which has the given chance."""
-    unknown = np.broadcast_to(np.clip(chance, FLOOR, 1 - FLOOR)[..., None], (*log_chances.shape[:-1], 1))
-    return np.concatenate([log_chances + np.log1p(-unknown), np.log(unknown)], axis=-1)
+    unknown = FLOOR + chance * (1 - 2 * FLOOR)
+    wider = np.empty((*log_chances.shape[:-1], log_chances.shape[-1] + 1))
+    wider[..., :-1] = log_chances + np.log1p(-unknown)[..., None]
+    wider[..., -1] = np.log(unknown)
+    return wider
 
 
 def _limits(sights: Sequence[Sight], share: float, margin: float) -> list[float]:

@@ -97,7 +97,7 @@ def _complete_windows(record: Record, fusion: FusionModel) -> Iterator[Window]:
                 engines[node] = engine, collector
             engine, collector = engines[node]
             engine.handle(message, now_s)
-            yield from collector.windows
+            yield from (window for window in collector.windows if window.layers == window.total)
             collector.windows.clear()
 
 

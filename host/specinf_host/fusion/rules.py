@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 from specinf_host.events import Reason
 from specinf_host.fusion.window import Window
 
-DOUBT_LEFT = 0.3  # the share that typically outlasts a layer
+DOUBT_LEFT = 0.3  # the share that typically outlasts a look
 
 
 class Decision(NamedTuple):
-    label: int
+    label: int | None  # None if the rule did not look
     reason: Reason | None  # to commit now
     wanted: int = 0  # otherwise, how many layers to have asked for
 
@@ -32,22 +32,23 @@ class PriceRule:
         return 0
 
     def decide(self, window: Window) -> Decision:
-        layers = window.layers
-        belief = window.belief(layers)
+        layers, stopping = window.layers, window.stopping
         if layers == window.total:
-            return Decision(belief.label, "complete")
-        stopping = window.stopping
-        price, costs = stopping.price(self.max_loss), stopping.cost_bytes
-        if belief.doubt < price * costs[layers]:
-            return Decision(belief.label, "confident")
+            return Decision(window.belief(layers).label, "complete")
+        costs, wanted = stopping.cost_bytes, stopping.next_look(layers)
+        if not costs[layers]:
+            return Decision(None, None, wanted)
+        label, _, doubt = window.belief(layers)
+        price = stopping.price(self.max_loss)
+        if doubt < price * costs[layers]:
+            return Decision(label, "confident")
         price += window.node_price
-        if belief.doubt < price * costs[layers]:
-            return Decision(belief.label, "energy")
+        if doubt < price * costs[layers]:
+            return Decision(label, "energy")
         # Layers that will probably be wanted too are asked for now, to save their round trips.
-        wanted, doubt = layers + 1, belief.doubt * DOUBT_LEFT
-        while wanted < window.total and doubt >= price * costs[wanted]:
-            wanted, doubt = wanted + 1, doubt * DOUBT_LEFT
-        return Decision(belief.label, None, wanted)
+        while wanted < window.total and (doubt := doubt * DOUBT_LEFT) >= price * costs[wanted]:
+            wanted = stopping.next_look(wanted)
+        return Decision(label, None, wanted)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from specinf_host.codec import CorruptLayer
 from specinf_host.events import Reason
 from specinf_host.fusion.calibration import Stopping
 from specinf_host.fusion.model import Belief, Evidence, FusionModel
@@ -55,6 +56,7 @@ class Window:
     started_s: float = 0.0  # latency counts from here
     label: int = -1
     confidence: float = 0.0
+    looked: int = 0  # how many layers those rest on
     asked: int = 0
     asked_s: float = 0.0
     quiet_s: float = -math.inf  # since when nothing has come for it or for any request before its own
@@ -83,6 +85,19 @@ class Window:
 
     def belief(self, layers: int) -> Belief:
         return self.fusion.believe(self.evidence(layers))
+
+    def look(self) -> Belief:
+        """The belief given all that has come. A layer that does not decode is dropped, with any after it."""
+        try:
+            belief = self.belief(self.layers)
+        except CorruptLayer:
+            self.drop_last()
+            return self.look()
+        self.confidence, self.looked = belief.confidence, self.layers
+        return belief
+
+    def drop_last(self) -> None:
+        self.payloads, self.askable = self.payloads[:-1], False
 
     def add(self, layer: Layer) -> bool:
         """Say whether it was the next. Layers are nested, so those beyond a lost one are of no use."""

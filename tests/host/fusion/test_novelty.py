@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from specinf_host.fusion import FusionModel
+from specinf_host.fusion.networks import Sight
+from specinf_host.fusion.novelty import FALSE_ALARMS, Novelty
+from specinf_host.images import read_images
+from specinf_host.model import SHIPPED, Model
+from specinf_tools.bench.camera_scores import Scenes
+
+FEATURES = 64
+
+
+def sights(rng, centres, labels):
+    features = centres[labels] + rng.normal(0, 0.7, (len(labels), FEATURES))
+    return [
+        Sight(each, 0, rng.normal(5), rng.lognormal(3.7, 0.3), rng.lognormal(-1.5, 0.3)) for each in features
+    ]
+
+
+@pytest.mark.parametrize(("classes", "held_out"), [(2, 6), (2, 100), (10, 100), (50, 100), (50, 2000)])
+def test_familiar_frames_are_seldom_unknown_however_scarce_the_data(classes, held_out):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(classes, FEATURES))
+    rates = []
+    for _ in range(5):
+        labels = rng.integers(classes, size=held_out)
+        novelty = Novelty.fit([sights(rng, centres, labels)], labels, classes)
+        later = sights(rng, centres, rng.integers(classes, size=300))
+        rates.append(np.mean([novelty.chance(sight, 1) > 0.5 for sight in later]))
+    assert np.mean(rates) < FALSE_ALARMS + 0.02
+
+
+def test_features_of_no_class_are_unknown():
+    rng = np.random.default_rng(0)
+    centres, labels = rng.normal(size=(11, FEATURES)), rng.integers(10, size=100)
+    novelty = Novelty.fit([sights(rng, centres, labels)], labels, 10)
+    assert np.mean([novelty.chance(sight, 1) > 0.5 for sight in sights(rng, centres, [10] * 100)]) > 0.95
+
+
+@pytest.fixture(scope="module")
+def cifar10():
+    return FusionModel(Model.load("cifar10"))
+
+
+@pytest.fixture(scope="module")
+def photographs(cifar10):
+    return read_images([SHIPPED / "demo" / "photographs"], cifar10.model.shape)
+
+
+@pytest.mark.parametrize("level", range(3))
+def test_blank_dark_and_noisy_frames_commit_as_unknown(cifar10, photographs, level):
+    rng = np.random.default_rng(0)
+    blank = np.broadcast_to(rng.integers(256, size=(10, 1, 1, 3)), (10, 32, 32, 3))
+    frames = np.concatenate([blank, photographs.pixels[:10] // 20, rng.integers(256, size=blank.shape)])
+    scenes = Scenes(cifar10, frames.astype(np.uint8), level)
+    assert scenes.score(open_set=True).unknown == 1
+    assert scenes.score(open_set=False).unknown == 0
+
+
+def test_photographs_stay_known(cifar10, photographs):
+    assert Scenes(cifar10, photographs.pixels, 2, photographs.labels).score(open_set=True).accuracy >= 0.8
+
+
+def test_most_frames_of_people_in_action_are_unknown(cifar10, reference_data):
+    frames = np.load(reference_data / "actions/test.npz")["slow"][::20]
+    assert Scenes(cifar10, frames, 2).score(open_set=True).unknown > 0.5
