@@ -9,7 +9,7 @@ import numpy as np
 from specinf_host.fusion.doubt import logistic, sigmoid
 from specinf_host.fusion.networks import Sight
 
-FALSE_ALARMS = 0.04  # the share of held-out frames whose features are called unknown
+FALSE_ALARMS = 0.045  # at most this share of familiar frames is to be called unknown for its features
 SHARPNESS = 10.0  # of that verdict, in logits for each standard deviation
 USUAL_ODDS = np.array([-4.0, -1.0])  # before the last layer, with no data
 ODD_PIXELS = 0.05  # the share of partial frames that are flat or rough enough to need a further look
@@ -67,8 +67,9 @@ class Novelty:
         scales /= (marked[-1] @ scales).std() + FLOOR
         middle = float((marked[-1] @ scales).mean())
         *partial, complete = (each @ scales - middle for each in marked)
-        # With few frames no rank is low enough, and then the least familiar of them is given room.
-        rank = int(FALSE_ALARMS * (len(complete) + 1)) - 1
+        # A standard error to the safe side. With too few frames for that, the least familiar gets room.
+        alarms = FALSE_ALARMS * len(complete)
+        rank = int(alarms - alarms**0.5) - 1
         threshold = float(np.sort(complete)[rank] if rank >= 0 else min(complete.min() - 2, -4))
         odds = [
             logistic(np.stack([np.ones_like(each), each], 1), complete < threshold, USUAL_ODDS).tolist()
