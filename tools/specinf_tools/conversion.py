@@ -1,12 +1,12 @@
 """Saves a Keras network as a .tflite file for the host."""
 
-import contextlib
-import io
 from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+from specinf_tools.quiet import quietly
 
 
 def save_tflite(
@@ -24,5 +24,5 @@ def save_tflite(
     elif halve:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         converter.target_spec.supported_types = [tf.float16]
-    with contextlib.redirect_stdout(io.StringIO()):
+    with quietly():
         path.write_bytes(converter.convert())

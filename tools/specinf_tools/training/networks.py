@@ -1,6 +1,7 @@
 """The node's three-exit network and the host's larger one, in Keras."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -109,3 +110,21 @@ def host_network(classes: int, shape: tuple[int, int, int]) -> keras.Model:
         residue = ConvUnit(Conv(width), relu=False)(ConvUnit(Conv(width))(features))
         features = layers.ReLU()(features + residue)
     return keras.Model(frame, [Exit(classes)(features), layers.GlobalAveragePooling2D()(features)])
+
+
+def save_features(path: Path, node: NodeNetwork, host: keras.Model) -> None:
+    """Keep all but the exits, for a later model of other classes to start from."""
+    weights = {name: weight.numpy().astype(np.float16) for name, weight in _feature_weights(node, host)}
+    np.savez_compressed(path, allow_pickle=False, **weights)
+
+
+def load_features(path: Path, node: NodeNetwork, host: keras.Model) -> None:
+    with np.load(path) as saved:
+        for name, weight in _feature_weights(node, host):
+            weight.assign(saved[name].astype(np.float32))
+
+
+def _feature_weights(node: NodeNetwork, host: keras.Model) -> Iterator[tuple[str, keras.Variable]]:
+    for side, network in ("node", node), ("host", host):
+        shared = (weight for weight in network.weights if not weight.name.startswith("class_"))
+        yield from ((f"{side}{index}", weight) for index, weight in enumerate(shared))

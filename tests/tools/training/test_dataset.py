@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from specinf_host.errors import UserError
+from specinf_tools.training.dataset import read_dataset
+from specinf_tools.training.plan import Plan, require_free
+
+
+def dataset(tmp_path, counts):
+    """Each image is as bright as its place in the file."""
+    y = np.repeat(range(len(counts)), list(counts.values()))
+    x = np.arange(len(y), dtype=np.uint8)[:, None, None, None] * np.ones((32, 32, 3), np.uint8)
+    np.savez(tmp_path / "data.npz", x=x, y=y, classes=list(counts))
+    return read_dataset(tmp_path / "data.npz", None, 32, print)
+
+
+def test_the_last_fifth_of_each_class_is_held_out(tmp_path):
+    data = dataset(tmp_path, {"many": 20, "none": 0, "few": 5})
+    assert data.classes == ["many", "few"]
+    assert data.held_images[:, 0, 0, 0].tolist() == [16, 17, 18, 19, 24]
+    assert data.held_labels.tolist() == [0, 0, 0, 0, 1]
+    assert not set(data.images[:, 0, 0, 0]) & set(data.held_images[:, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("counts", "cause"),
+    [({"cat": 9}, "one class"), ({"cat": 9, "dog": 2}, "dog has 2"), ({"cat": 9, "Unknown": 9}, "rename")],
+)
+def test_classes_that_cannot_be_learnt_are_named(tmp_path, counts, cause):
+    with pytest.raises(UserError, match=cause):
+        dataset(tmp_path, counts)
+
+
+def test_checkpoints_serve_only_the_same_data_and_plan(tmp_path):
+    data, other = dataset(tmp_path, {"a": 5, "b": 5}), dataset(tmp_path, {"a": 6, "b": 5})
+    plan = Plan.of(data, None, None, mirror=True)
+    assert plan.start.name == "cifar10"
+    (plan.workplace(tmp_path / "model", data) / "checkpoint").touch()
+    assert (plan.workplace(tmp_path / "model", data) / "checkpoint").exists()
+    assert not any(plan.workplace(tmp_path / "model", other).iterdir())
+
+
+def test_nothing_is_overwritten(tmp_path):
+    (tmp_path / "model.json").touch()
+    for taken in tmp_path, tmp_path / "model.json":
+        with pytest.raises(UserError, match="new folder"):
+            require_free(taken)
