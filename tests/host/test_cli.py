@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support.commands import refusal, run
 
 HEAVY = {"ai_edge_litert", "matplotlib", "pandas", "scipy", "tensorflow"}

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support.commands import refusal, run, run_json
-from support.emulator import need_emulator
 
 from specinf_host.images import read_images
 from specinf_host.model import SHIPPED, Model
 from specinf_tools.answers import Answers
+from support.commands import refusal, run, run_json
+from support.emulator import need_emulator
 
 PHOTOGRAPHS = SHIPPED / "demo" / "photographs"
 

@@ -4,10 +4,10 @@ import time
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from support.commands import command_line, run, run_json
-from support.emulator import need_emulator
 
 from specinf_host.model import Model
+from support.commands import command_line, run, run_json
+from support.emulator import need_emulator
 
 CLASSES = {"rings": 60, "stripes | <b>": 30}
 
