@@ -4,15 +4,14 @@ import re
 import shlex
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 from specinf_host.frontend import camera_bytes
 from specinf_host.images import read_images
 from specinf_host.model import SHIPPED, Model
+from support.commands import command_line, run, run_json
 from support.emulator import need_emulator, start_emulator
-from support.hosts import host, json_lines, of_kind
-from support.nodes import program
+from support.hosts import of_kind
 
 PHOTOGRAPHS = SHIPPED / "demo" / "photographs"
 MANUAL = Path(__file__).parents[1] / "docs" / "getting-started.md"
@@ -21,9 +20,7 @@ MANUAL = Path(__file__).parents[1] / "docs" / "getting-started.md"
 def assert_commits_follow_the_photographs(port):
     model = Model.load("cifar10")
     images = read_images([PHOTOGRAPHS], model.shape)
-    listened = host("listen", port, "--count", len(images.pixels), "--json")
-    assert listened.returncode == 0, listened.stderr
-    lines = json_lines(listened.stdout)
+    lines = run_json("specinf-host", "listen", port, "--count", len(images.pixels))
     commits = sorted(of_kind("commit", lines), key=lambda commit: commit["window"])
     assert [commit["window"] for commit in commits] == list(range(len(images.pixels)))
     right = [commit["label"] == label for commit, label in zip(commits, images.labels, strict=True)]
@@ -39,7 +36,7 @@ def test_the_manuals_mpremote_commands_flash_a_node_whose_results_commit(tmp_pat
     with start_emulator(desktop={"frames": frames}) as board:
         as_emulated = commands.replace("openmv-rt1062", "emulator").replace("/dev/ttyACM0", board.port)
         for command in as_emulated.splitlines():
-            done = program(*shlex.split(command), cwd=tmp_path)
+            done = run(*shlex.split(command), cwd=tmp_path)
             assert done.returncode == 0, done.stdout + done.stderr
         assert "mpremote" in commands and "reset" in commands
         assert_commits_follow_the_photographs(board.port)
@@ -47,7 +44,7 @@ def test_the_manuals_mpremote_commands_flash_a_node_whose_results_commit(tmp_pat
 
 def test_emulate_prints_its_port_and_runs_until_stopped():
     need_emulator()
-    command = [Path(sys.executable).with_name("specinf-tools"), "emulate", "--images", PHOTOGRAPHS]
+    command = command_line("specinf-tools", "emulate", "--images", PHOTOGRAPHS)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as emulate:
         try:
             port = emulate.stdout.readline().strip()

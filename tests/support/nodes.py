@@ -1,8 +1,5 @@
-"""Fixtures and a helper for tests that make whole nodes."""
+"""Fixtures for tests that make whole nodes."""
 
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -19,11 +16,3 @@ def private_keys(tmp_path, monkeypatch):
     """Keys go to a folder of the test's own."""
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setattr("platformdirs.user_config_path", lambda name: tmp_path / "config" / name)
-
-
-def program(name, *arguments, **options):
-    """Run one of the environment's programs, as a user would."""
-    command = [Path(sys.executable).with_name(name), *map(str, arguments)]
-    return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300, **options
-    )

@@ -11,10 +11,9 @@ from specinf_tools.emulator.node import start_node
 from specinf_tools.flashing.bundle import Setup, bundle_files, heap_bytes, write_bundle
 from specinf_tools.flashing.drivers import Driver
 from support.boards import FACTS, start_board
+from support.commands import refusal, run
 from support.emulator import need_emulator
-from support.hosts import assert_refused
 from support.listening import BareHost
-from support.nodes import program
 
 MY_BOARD = """\
 from specinf_boards.openmv import OpenMvBoard
@@ -67,7 +66,7 @@ def test_a_bundle_is_native_code_for_armv7m_and_holds_only_what_it_needs(small_m
 
 def test_a_new_board_is_one_file(small_model, tmp_path):
     (tmp_path / "my_board.py").write_text(MY_BOARD)
-    done = program(
+    done = run(
         "specinf-tools", "bundle", "--board", "my_board.py", "--model", small_model.folder, cwd=tmp_path
     )
     assert done.returncode == 0, done.stderr
@@ -128,4 +127,4 @@ def test_choices_that_cannot_work_are_refused(small_model, board, choices, compl
 
 
 def test_an_unknown_board_gets_one_line(tmp_path):
-    assert_refused(program("specinf-tools", "bundle", "--board", "esp32", cwd=tmp_path), "openmv-rt1062")
+    assert "openmv-rt1062" in refusal("specinf-tools", "bundle", "--board", "esp32", "-o", tmp_path)

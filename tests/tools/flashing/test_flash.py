@@ -1,6 +1,5 @@
 """`flash` and `doctor` on the emulated board."""
 
-import json
 import os
 from dataclasses import replace
 from types import SimpleNamespace
@@ -19,10 +18,9 @@ from specinf_tools.flashing.drivers import Driver
 from specinf_tools.flashing.firmware import Firmware
 from specinf_tools.flashing.terminal import take_over
 from support.boards import start_board
+from support.commands import refusal, run, run_json
 from support.emulator import need_emulator, start_emulator
-from support.hosts import assert_refused
 from support.listening import BareHost
-from support.nodes import program
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), np.uint8)
 SLEEPER = "import machine, time\ntime.sleep_ms(150)\nmachine.deepsleep(1500)"
@@ -47,11 +45,11 @@ def firmware():
 
 
 def flash(board, model, *options):
-    return program("specinf-tools", "flash", board.port, "--model", model.folder, *options)
+    return "specinf-tools", "flash", board.port, "--model", model.folder, *options
 
 
 def assert_flashes(board, model):
-    done = flash(board, model)
+    done = run(*flash(board, model))
     assert done.returncode == 0, done.stderr
     BareHost(model).listen(board.port, lambda host: host.of(Result))
     return done.stdout
@@ -104,14 +102,14 @@ def test_the_self_test_needs_the_camera(small_model):
 
 def test_too_small_a_heap_fails_the_self_test_and_installs_no_main(small_model):
     with start_emulator(heap_bytes=90 << 10) as board:
-        assert_refused(flash(board, small_model), "smaller model")
+        assert "smaller model" in refusal(*flash(board, small_model))
         assert "main.py" not in board.evaluate("__import__('os').listdir()")
 
 
 def test_a_refusal_leaves_the_old_node_running(small_model):
     need_emulator()
     with start_node(small_model, FRAMES) as board:
-        assert_refused(flash(board, small_model, "--board", "openmv-h7"), "leave --board out")
+        assert "leave --board out" in refusal(*flash(board, small_model, "--board", "openmv-h7"))
         BareHost(small_model).listen(board.port, lambda host: host.of(Result))
 
 
@@ -137,11 +135,11 @@ def test_a_small_disk_needs_an_sd_card(firmware, files):
 
 
 def test_a_missing_a_busy_and_a_silent_port_each_get_one_line(small_model, tmp_path):
-    assert_refused(program("specinf-tools", "flash", tmp_path / "ttyACM9"), "--wait")
+    assert "--wait" in refusal("specinf-tools", "flash", tmp_path / "ttyACM9")
     with start_emulator() as board, open_port(board.port):
-        assert_refused(flash(board, small_model), "is busy")
+        assert "is busy" in refusal(*flash(board, small_model))
     silent, port = os.openpty()
-    assert_refused(program("specinf-tools", "flash", os.ttyname(port), "--wait", 1), "safe-mode pin")
+    assert "safe-mode pin" in refusal("specinf-tools", "flash", os.ttyname(port), "--wait", 1)
     os.close(silent)
     os.close(port)
 
@@ -169,10 +167,10 @@ def test_the_only_board_is_found_by_its_usb_vendor(monkeypatch):
 def test_doctor_passes_a_good_board_and_leaves_its_node_running(small_model):
     need_emulator()
     with start_node(small_model, FRAMES) as board:
-        done = program("specinf-tools", "doctor", board.port, "--model", small_model.folder, "--json")
+        findings = run_json("specinf-tools", "doctor", board.port, "--model", small_model.folder)
         BareHost(small_model).listen(board.port, lambda host: host.of(Result))
-    verdicts = {finding["check"]: finding["verdict"] for finding in map(json.loads, done.stdout.splitlines())}
-    assert done.returncode == 0 and "host's BLE" in verdicts
+    verdicts = {finding["check"]: finding["verdict"] for finding in findings}
+    assert "host's BLE" in verdicts
     assert {verdicts[check] for check in ("permissions", "port", "firmware", "memory", "disk", "node")} == {
         "ok"
     }
