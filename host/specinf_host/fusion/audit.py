@@ -9,7 +9,7 @@ from specinf_host.fusion.settings import Settings
 from specinf_host.fusion.window import Window
 
 DRIFTED_RATIO = 3  # the test is keenest for a rate this many times the bound
-ALARM_NATS = math.log(200)
+ALARM_NATS = math.log(2000)
 RECENT = 200
 
 
@@ -20,6 +20,7 @@ class Audit:
         self.node = node
         self.settings = settings
         self._evidence = 0.0
+        self._alarm_nats = ALARM_NATS
         self._since: deque[bool] = deque(maxlen=RECENT)  # the outcomes since the evidence was last 0
 
     def completes(self, window: Window) -> bool:
@@ -40,7 +41,7 @@ class Audit:
         drifted = min(DRIFTED_RATIO * bound, (1 + bound) / 2)
         self._evidence += math.log(drifted / bound if differs else (1 - drifted) / (1 - bound))
         self._since.append(differs)
-        if 0 < self._evidence < ALARM_NATS:
+        if 0 < self._evidence < self._alarm_nats:
             return []
         notices = [self._drift()] if self._evidence > 0 else []
         self._evidence = 0
@@ -48,6 +49,7 @@ class Audit:
         return notices
 
     def _drift(self) -> Notice:
+        self._alarm_nats *= 2  # so that lasting drift is told ever more rarely
         differed, audited = sum(self._since), len(self._since)
         text = (
             f"the data has drifted: {differed} of the last {audited} audited commits differed from the "

@@ -95,13 +95,14 @@ class Engine:
     # Messages
 
     def _restart(self, boot_id: str) -> None:
+        unspoken = [window for window in self._windows.values() if window.label < 0]
         self._abandon_all("energy")
         self._output = [output for output in self._output if isinstance(output, Event)]
         if not self._boot_id and (shortage := self.fusion.calibration.shortage(self.settings.max_loss)):
             self._output.append(Notice(self.node, "calibration", shortage))
         self._boot_id = boot_id
         if self._schedule:
-            self._schedule.restart()
+            self._schedule.restart(unspoken)
             if self._schedule.fast and self.settings.offset_s is None:
                 self._tracker = Tracker(self.node, self.fusion, self._schedule, self._fast)
 

@@ -71,8 +71,12 @@ class HeldOut:
         silent = np.flatnonzero([sound is None for sound in self.sounds])
         return silent if len(silent) else self.firsts
 
+    def sights(self, codec: Codec, level: int) -> list[list[Sight]]:
+        """[layers less one][window]"""
+        return [list(map(self.networks.see, frames)) for frames in codec.previews(self.frames, level)]
+
     def opinions(self, chosen: np.ndarray, sights: list[list[Sight]], level: int, heard: bool) -> np.ndarray:
-        """(examples, layers + 1, opinions, classes), from sights [layers less one][window]."""
+        """(examples, layers + 1, opinions, classes)"""
         opinions = np.empty((len(chosen), len(sights) + 1, 3, self.networks.classes), np.float32)
         for row, index in enumerate(chosen):
             verdicts, sound = self.examples[index].verdicts, self.sounds[index] if heard else None
@@ -83,7 +87,7 @@ class HeldOut:
 
 
 def _fit_level(calibration: Calibration, held_out: HeldOut, codec: Codec, level: int) -> None:
-    sights = [list(map(held_out.networks.see, frames)) for frames in codec.previews(held_out.frames, level)]
+    sights = held_out.sights(codec, level)
     unknown = np.zeros((len(held_out.frames), len(sights) + 1))
     if not held_out.networks.head:
         novelty = Novelty.fit(sights, held_out.labels[held_out.firsts], held_out.networks.classes)

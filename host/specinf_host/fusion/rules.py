@@ -62,7 +62,6 @@ class FixedLayers:
 
     def decide(self, window: Window) -> Decision:
         wanted = self.ahead(window)
-        label = window.belief(min(window.layers, wanted)).label
         if window.layers < wanted:
-            return Decision(label, None, wanted)
-        return Decision(label, "complete" if wanted == window.total else "confident")
+            return Decision(None, None, wanted)
+        return Decision(window.belief(wanted).label, "complete" if wanted == window.total else "confident")

@@ -1,7 +1,7 @@
 """Where a streaming node's windows lie on its clock and on the fast stream's, and when each is due."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from specinf_host.fusion.settings import Settings
 from specinf_host.fusion.streams import ArrivalClock, FastStream
@@ -53,8 +53,10 @@ class Schedule:
         known = (self._given_offset_s, self.found_offset_s, self.arrival_offset_s)
         return next((offset_s for offset_s in known if offset_s is not None), None)
 
-    def restart(self) -> None:
-        """The node has booted, and its clock with it."""
+    def restart(self, unspoken: Iterable[Window]) -> None:
+        """The node has booted, and its clock with it. Rows of the table that it never answered go back."""
+        middles_s = (window.middle_s for window in unspoken if window.middle_s is not None)
+        self._middles_s += sorted(middles_s, reverse=True)
         self.slow = ArrivalClock()
         self.found_offset_s = self._last = self._next_hop = None
 

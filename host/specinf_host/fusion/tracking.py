@@ -15,6 +15,7 @@ from specinf_host.messages import Enough, Layer, More, Request
 TRACK_EVERY_S = 30.0
 TRACKING_REACH = 0.3  # of the aligner's
 AGREEMENT_S = 0.06  # between two searches, before the offset is trusted
+SLIP_S = 0.3  # arrivals this far out of a search's reach show that a clock has stalled or jumped
 PATIENCE_S = 1.0  # for a search's layers and samples, once they should have been captured
 
 
@@ -45,6 +46,14 @@ class Tracker:
     def step(self, now_s: float) -> list[Request | Notice]:
         if self._probes:
             return self._finish(now_s)
+        found_s, arrival_s = self.schedule.found_offset_s, self.schedule.arrival_offset_s
+        if (
+            self.aligner
+            and found_s is not None
+            and arrival_s is not None
+            and abs(found_s - arrival_s) > self.aligner.reach_s + SLIP_S
+        ):
+            self.schedule.found_offset_s, self._sure, self._next_s = None, False, now_s
         running = min(self.schedule.slow.heard_s, self.fast.clock.heard_s) > now_s - LEAD_S
         return self._begin(now_s) if running and now_s >= self._next_s else []
 

@@ -5,7 +5,7 @@ import pytest
 
 from specinf_host.fusion import Engine, Settings
 from specinf_host.fusion.rules import FixedLayers
-from specinf_host.messages import More, Progress, Samples
+from specinf_host.messages import Booted, More, Progress, Samples
 from support.toy_fusion import CLASSES, FAST_HZ, FRAME_HZ, FRAMES, Rig, check_lives, picture, sound
 
 SPAN_S = FRAMES / FRAME_HZ
@@ -121,3 +121,16 @@ def test_sound_that_comes_late_still_counts(streaming):
 
     rig = scene(streaming, heard=heard, node_until_s=0.4, max_loss=0, offset_s=0.0)
     assert labels(rig) == NAMES
+
+
+def test_a_reboot_loses_no_row_of_the_table(streaming):
+    values = sound(np.random.default_rng(0), 2, 0)
+    rig = Rig(
+        Engine(streaming, "lips", Settings(fast_stream=True, windows=[(1, 1 + SPAN_S)])), lambda _: None
+    )
+    rig.send(Progress(0, None, 0), 0)
+    rig.send(Booted("again"), 0.5)
+    rig.send(Progress(0, None, 0), 0.6)
+    for index in range(8):
+        rig.send(Samples(index * len(values), FAST_HZ, values), (index + 1) * SPAN_S)
+    assert [(commit.id, commit.label) for commit in commits(rig.run())] == [("again-8", "cat")]

@@ -31,7 +31,7 @@ class Oracle:
         return float(later_s) if self.signal and abs(later_s) <= self.reaches[-1] else None
 
 
-def listen(streaming, late_s, duration_s, drift=0, signal=True, **settings):
+def listen(streaming, late_s, duration_s, drift=0, signal=True, stall_s=0, **settings):
     """The sound of each moment arrives `late_s` after its frame, and its clock may run fast."""
     fusion = copy.copy(streaming)
     fusion.aligner = oracle = Oracle(signal)
@@ -49,7 +49,9 @@ def listen(streaming, late_s, duration_s, drift=0, signal=True, **settings):
         rig.send(Progress(captures, None, 0), captures / FRAME_HZ)
     for first in range(0, duration_s * FAST_HZ, RUN):
         times_s = np.arange(first, first + RUN, dtype=np.float32)[:, None] / FAST_HZ / (1 + drift)
-        rig.send(Samples(first, FAST_HZ, times_s - late_s), (first + RUN) / FAST_HZ / (1 + drift))
+        stalled_s = stall_s * (first > 10 * FAST_HZ)  # with no gap in the count to show it
+        arrival_s = (first + RUN) / FAST_HZ / (1 + drift) + stalled_s
+        rig.send(Samples(first, FAST_HZ, times_s - late_s + stalled_s), arrival_s)
     return rig.run(until=duration_s), oracle
 
 
@@ -77,6 +79,11 @@ def test_narrow_searches_follow_drift_beyond_the_reach_of_the_first(streaming):
     assert rig.notices("alignment")[-1].details["offset_ms"] == pytest.approx(-530, abs=50)
     assert 8 < len(oracle.reaches) < 14
     assert max(oracle.reaches[2:]) < oracle.reach_s / 2
+
+
+def test_a_clock_that_stalls_is_searched_for_afresh(streaming):
+    rig, _ = listen(streaming, 0.3, 30, stall_s=3)
+    assert rig.notices("alignment")[-1].details["offset_ms"] == pytest.approx(2700, abs=10)
 
 
 def test_with_no_signal_it_says_so_once_and_goes_by_arrival_times(streaming):
