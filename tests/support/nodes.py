@@ -1,6 +1,5 @@
 """Fixtures for tests that make whole nodes."""
 
-
 import pytest
 
 from support.graphs import save_random_model
