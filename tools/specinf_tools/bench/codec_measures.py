@@ -110,7 +110,7 @@ class Jpeg:
             file = io.BytesIO()
             image = Image.fromarray(frame if frame.shape[-1] == 3 else frame[..., 0])
             image.save(file, "JPEG", quality=quality, subsampling=subsampling)
-            scan = file.getvalue().partition(START_OF_SCAN)[2]
+            scan = file.getvalue().rpartition(START_OF_SCAN)[2]
             size += len(scan) - int.from_bytes(scan[:2]) - 2  # less its header and the file's end marker
             shown.append(np.array(Image.open(file)))
         return psnr(np.reshape(shown, windows.shape), windows).mean(), size / len(windows)
