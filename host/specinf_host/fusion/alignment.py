@@ -24,15 +24,17 @@ LEAST_HEARD = 0.5  # the share of the frames that an offset must find samples fo
 
 @dataclass(frozen=True)
 class Aligner:
-    """Projects both streams onto the directions in which they vary together, and slides one along the other."""
+    """Maps each stream to directions that agree when the two are in step, and slides one along the other."""
 
     frame_hz: float
     fast_hz: float
     layers: int  # how many of each window's layers a search needs
     span_s: float  # of frames for one search
     reach_s: float  # the largest offset that a first search should try
-    slow_directions: np.ndarray  # (frame signs, directions)
-    fast_directions: np.ndarray  # (sample signs, directions)
+    slow_hidden: np.ndarray  # each stream has a perceptron, whose hidden layer's last row is its bias
+    slow_output: np.ndarray
+    fast_hidden: np.ndarray
+    fast_output: np.ndarray
     least_match: float  # streams that do not belong together seldom match better
 
     @classmethod
@@ -59,23 +61,19 @@ class Aligner:
         return offset_s if match > self.least_match else None
 
     def best_match(self, frames: np.ndarray, fast: np.ndarray) -> tuple[float, float]:
-        """The likeliest offset, and the correlation there."""
-        steps, heard = sample_signs(fast, self.fast_hz)
+        """The likeliest offset, and the correlation of the streams' directions there."""
         step_s = step_samples(self.fast_hz) / self.fast_hz
         places = np.rint((np.arange(len(frames)) + 0.5) / self.frame_hz / step_s - 0.5).astype(int)
-        tried = len(steps) - round(len(frames) / self.frame_hz / step_s) + 1
+        tried = len(fast) // step_samples(self.fast_hz) - round(len(frames) / self.frame_hz / step_s) + 1
         if tried < 3 or len(frames) < 3:
             return 0.0, 0.0
+        steps, heard = sample_signs(fast, self.fast_hz)
         met = np.arange(tried)[:, None] + places
-        seen = frame_signs(frames) @ self.slow_directions
-        weights = heard[met][..., None]
-        sounds = (steps @ self.fast_directions)[met] * weights
-        sounds -= (
-            weights * sounds.sum(axis=1, keepdims=True) / np.maximum(weights.sum(axis=1, keepdims=True), 1)
-        )
-        energies = (sounds**2).sum(axis=(1, 2)) * (seen**2).sum()
-        matches = np.einsum("ofd,fd->o", sounds, seen) / np.sqrt(energies + 1e-9)
-        matches[weights.mean(axis=(1, 2)) < LEAST_HEARD] = 0
+        seen = _directions(frame_signs(frames), self.slow_hidden, self.slow_output)
+        sounds = _directions(steps, self.fast_hidden, self.fast_output) * heard[:, None]
+        energies = np.square(sounds).sum(axis=1)[met].sum(axis=1) * np.square(seen).sum()
+        matches = np.einsum("ofd,fd->o", sounds[met], seen) / np.sqrt(energies + 1)
+        matches[heard[met].mean(axis=1) < LEAST_HEARD] = 0
         return (_peak(matches) - (tried - 1) / 2) * step_s, float(matches.max())
 
 
@@ -84,11 +82,12 @@ def step_samples(hz: float) -> int:
 
 
 def frame_signs(frames: np.ndarray) -> np.ndarray:
-    """For each frame, how its low frequencies differ from their mean, and how fast they change."""
+    """For each frame, how its low frequencies differ from their mean, and how they are changing."""
     spectra = fft.dctn(frames.mean(axis=-1, dtype=np.float32), axes=(1, 2), norm="ortho")
     shapes = spectra[:, :FREQUENCIES, :FREQUENCIES].reshape(len(frames), -1)
-    signs = np.hstack([shapes, np.gradient(shapes, axis=0)])
-    return signs - signs.mean(axis=0)
+    shapes -= shapes.mean(axis=0)
+    changes = np.diff(shapes, axis=0, prepend=shapes[:1], append=shapes[-1:])
+    return np.hstack([shapes, 2 * changes[:-1], 2 * changes[1:]]) / (shapes.std() + 1e-3)
 
 
 def sample_signs(samples: np.ndarray, hz: float) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +103,7 @@ def sample_signs(samples: np.ndarray, hz: float) -> tuple[np.ndarray, np.ndarray
     else:
         values = steps.mean(axis=1)
     values = (values - values[heard].sum(axis=0) / max(heard.sum(), 1)) * heard[:, None]
-    values /= values.std() + 1e-9
+    values = values.astype(np.float32) / (values.std() + 1e-9)
     about = (np.arange(len(values))[:, None] + CONTEXT_STEPS).clip(0, len(values) - 1)
     return values[about].reshape(len(values), -1), heard
 
@@ -119,6 +118,13 @@ def nearest_features(
     from_sound = np.array([imputed(None, fast) for fast in heard])
     from_both = np.array([[imputed(*pair) for pair in zip(slow, heard, strict=True)] for slow in seen])
     return int(np.abs(from_both - from_sound).sum(axis=(1, 2)).argmin())
+
+
+def _directions(signs: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> np.ndarray:
+    """Unit vectors, less their mean: what never changes says nothing of the offset."""
+    directions = np.maximum(signs @ hidden[:-1] + hidden[-1], 0) @ output
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-9
+    return directions - directions.mean(axis=0)
 
 
 @cache

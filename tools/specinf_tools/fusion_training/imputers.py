@@ -74,7 +74,7 @@ class Arrivals:
 
 
 class Imputers:
-    """`head` is the frozen head if Keras has it. Gradients cannot pass a .tflite file: a copy then stands in."""
+    """`head` is the frozen head, if Keras has it. No gradient passes a .tflite file, so a copy stands in."""
 
     def __init__(
         self, arrivals: Arrivals, networks: Networks, head: keras.Model | None, track: Track
@@ -179,5 +179,4 @@ def head_outputs(networks: Networks, features: Tensor) -> np.ndarray:
 def _all_layers(head: keras.Model) -> Callable[[Tensor], list[Tensor]]:
     """The outputs of the head's layers that have weights, and the classes' chances."""
     weighted = [layer.output for layer in head.layers[:-1] if layer.weights]
-    taps = keras.Model(head.inputs[0], [*weighted, head.outputs[0], ops.softmax(head.outputs[0])])
-    return taps
+    return keras.Model(head.inputs[0], [*weighted, head.outputs[0], ops.softmax(head.outputs[0])])

@@ -33,6 +33,7 @@ class Layout:
     fast_channels: int
     fast_hz: float
     sample_unit: float | None  # a slow sample x has the grey 128 + GREYS_A_NEPER * asinh(x / sample_unit)
+    crop: tuple[int, int, int, int] | None = None  # of the videos that the frames came from
 
     @classmethod
     def of(cls, streams: Streams, window_s: float | None = None) -> "Layout":

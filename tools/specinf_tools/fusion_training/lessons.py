@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from specinf_host.codec import Codec
-from specinf_host.frontend import BLOCK, RGB_TO_YCBCR, cosines
 from specinf_tools.fusion_training import networks
 from specinf_tools.fusion_training.time_order import TimeOrder
 from specinf_tools.fusion_training.views import Views
@@ -84,24 +83,6 @@ class Lessons:
         )
         return self._learn(network, batches(), steps, "slow encoder" if start else "first slow encoder")
 
-    def importance(self, slow: Encoder, codec: Codec) -> np.ndarray:
-        """How much error at each frequency, (time, channel, row, column), moves the encoder's answer."""
-        rows = self.draw(2 * FRESH)
-        windows = tf.constant(self.views.in_layers(self.views.slow(rows), codec)[0], tf.float32)
-        with tf.GradientTape() as tape:
-            tape.watch(windows)
-            logits = slow.network(windows) @ slow.weights
-            loss = tf.nn.sparse_softmax_cross_entropy_with_logits(self.labels[rows], logits)
-        slopes = tape.gradient(loss, windows).numpy()
-        count, frames, height, width, channels = slopes.shape
-        if channels == 3:
-            slopes = slopes @ np.linalg.inv(RGB_TO_YCBCR).astype(np.float32)
-        blocks = slopes.reshape(count, frames, height // BLOCK, BLOCK, width // BLOCK, BLOCK, channels)
-        in_time = codec.layout.basis / np.linalg.norm(codec.layout.basis[0])
-        bases = (basis.astype(np.float32) for basis in (in_time, cosines(BLOCK), cosines(BLOCK)))
-        spectra = np.einsum("nfyrxsc,tf,ur,vs->nyxtcuv", blocks, *bases, optimize=True)
-        return np.square(spectra).mean(axis=(0, 1, 2))
-
     def _learn(self, network: keras.Model, batches: Iterator[Batch], steps: int, title: str) -> Encoder:
         # The drawn classes' prior is a fixed bias, which leaves the weights to learn the likelihood alone.
         probe = keras.layers.Dense(len(self.counts), use_bias=False)
@@ -119,7 +100,7 @@ class Lessons:
 def optimiser(rate: float, steps: int, decay: float = 0) -> keras.Optimizer:
     warm = steps // 20 + 1
     schedule = keras.optimizers.schedules.CosineDecay(
-        0.0, steps - warm, warmup_target=rate, warmup_steps=warm
+        0.0, steps - warm + 1, warmup_target=rate, warmup_steps=warm
     )
     return keras.optimizers.AdamW(schedule, weight_decay=decay)
 

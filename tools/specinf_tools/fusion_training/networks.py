@@ -73,6 +73,7 @@ def head(slow_weights: np.ndarray, fast_weights: np.ndarray, log_prior: np.ndarr
     """Adds each stream's evidence to the prior, so zero features are a stream that says nothing."""
     model = keras.Sequential([keras.Input((2 * FEATURES,)), layers.Dense(len(log_prior))])
     model.set_weights([np.vstack([slow_weights, fast_weights]), log_prior])
+    model.trainable = False
     return model
 
 

@@ -1,7 +1,5 @@
-"""Puts the three frozen parts into a model's folder, as LiteRT runs them."""
+"""Puts a user's own frozen parts into a model's folder."""
 
-import contextlib
-import io
 import math
 import shutil
 from pathlib import Path
@@ -9,12 +7,12 @@ from typing import NamedTuple
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from specinf_host.errors import UserError
 from specinf_host.fusion.networks import FAST, HEAD, SLOW
 from specinf_host.fusion.part import Part
+from specinf_tools.conversion import save_tflite
 from specinf_tools.fusion_training import networks
 from specinf_tools.fusion_training.layout import GREYS_A_NEPER, Layout
 
@@ -25,17 +23,6 @@ class OwnParts(NamedTuple):
     slow: Path
     fast: Path
     head: Path
-
-
-def export(network: keras.Model, path: Path, halve: bool = True) -> None:
-    """Save a network for batches of one. With `halve` its weights are stored as float16."""
-    one = keras.Input(network.input_shape[1:], batch_size=1)
-    converter = tf.lite.TFLiteConverter.from_keras_model(keras.Model(one, network(one)))
-    if halve:
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.target_spec.supported_types = [tf.float16]
-    with contextlib.redirect_stdout(io.StringIO()):
-        path.write_bytes(converter.convert())
 
 
 def adopt(own: OwnParts, layout: Layout, classes: int, folder: Path) -> keras.Model | None:
@@ -54,7 +41,7 @@ def adopt(own: OwnParts, layout: Layout, classes: int, folder: Path) -> keras.Mo
             _require(source, "takes", network.input_shape[1:], (layout.frames, *layout.shape))
         else:
             _require(source, "takes", network.input_shape[1:], (layout.fast_samples, layout.fast_channels))
-        export(network, folder / name, halve=False)
+        save_tflite(network, folder / name, halve=False)
 
     slow, fast, fused = (Part(folder / name) for name in (SLOW, FAST, HEAD))
     _require(own.slow, "takes", slow.shapes[0], (layout.frames, *layout.shape))

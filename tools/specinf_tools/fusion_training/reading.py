@@ -1,18 +1,35 @@
 """Reads two labelled streams from an .npz file, or from videos and their labels."""
 
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from specinf_host.errors import UserError
-from specinf_tools.fusion_training.streams import Stream, Streams
+from specinf_tools.fusion_training.layout import Layout
+from specinf_tools.fusion_training.streams import SLACK_S, Stream, Streams
 from specinf_tools.fusion_training.videos import Framing, read_videos
 
 ARRAYS = ("slow", "slow_hz", "fast", "fast_hz", "clips", "windows", "labels", "classes")
 MOST_BYTES = 8 << 30
 MOST_CLASSES = 256
-SLACK_S = 0.25  # by which a window may pass the end of the streams
+
+
+def read_training(data: Path, validation: Path | None, framing: Framing) -> tuple[Streams, Streams, Layout]:
+    """Streams to learn from, streams to hold out, and their windows. A folder may hold both as .npz files."""
+    if (data / "train.npz").is_file():
+        validation = validation or next(data.glob("val*.npz"), None)
+        data = data / "train.npz"
+    training = read_streams(data, framing)
+    if len(np.unique(training.labels)) < 2:
+        raise UserError(f"{data} has only one class: label windows of two or more")
+    layout = replace(Layout.of(training, framing.window_s), crop=framing.crop)
+    if validation is None:
+        return *training.split(np.random.default_rng(0)), layout
+    held_out = read_streams(validation, replace(framing, frame_hz=layout.frame_hz))
+    layout.check(held_out)
+    return training, held_out.named_as(training.classes), layout
 
 
 def read_streams(path: Path, framing: Framing | None = None) -> Streams:

@@ -6,6 +6,7 @@ import numpy as np
 
 from specinf_host.errors import UserError
 
+SLACK_S = 0.25  # by which a labelled window may pass the end of its streams
 HELD_OUT_SHARE = 0.2
 FEWEST_CLIPS = 10  # with fewer, long clips are cut up before some are held out
 

@@ -10,20 +10,17 @@ from PIL import Image, ImageOps
 from specinf_host.errors import UserError
 from specinf_tools.fusion_training.labels import Span, read_labels
 from specinf_tools.fusion_training.layout import MOST_FRAMES, usual_window_s
-from specinf_tools.fusion_training.streams import Stream, Streams
+from specinf_tools.fusion_training.streams import SLACK_S, Stream, Streams
 
 SOUND_HZ = 8000
 MOST_HOURS = 12
-SLACK_S = 0.25  # by which a label may pass the end of its video
 
 
 @dataclass(frozen=True)
 class Framing:
     size: tuple[int, int] = (32, 32)  # width and height
     grey: bool = False
-    crop: tuple[int, int, int, int] | None = (
-        None  # left, top, width and height; else the middle of the picture
-    )
+    crop: tuple[int, int, int, int] | None = None  # left, top, width and height; else the picture's middle
     window_s: float | None = None
     frame_hz: float | None = None  # else the first video's, divided down until a window's frames fit
 
@@ -53,22 +50,13 @@ def read_videos(path: Path, framing: Framing) -> Streams:
     for video, labelled in by_video.items():
         try:
             with av.open(video) as container:
-                if not (container.streams.video and container.streams.audio):
-                    raise UserError(f"{video} lacks pictures or sound: give videos that have both")
-                if end_s + (container.duration or 0) / av.time_base > MOST_HOURS * 3600:
-                    raise UserError(f"the videos last over {MOST_HOURS} hours: label fewer, or trim them")
+                _check(container, max(labelled, key=lambda span: span.end_s), end_s)
                 native_hz = float(container.streams.video[0].guessed_rate or 25)
                 frame_hz = frame_hz or native_hz / np.ceil(window_s * native_hz / (MOST_FRAMES + 0.49))
                 pictures, sound = _decode(container, framing, frame_hz)
         except (av.FFmpegError, EOFError) as error:
             raise UserError(f"{video} cannot be decoded ({error}): mend it, or delete its labels") from None
         start_s, end_s = end_s, end_s + len(pictures) / frame_hz
-        last = max(labelled, key=lambda span: span.end_s)
-        if last.end_s > end_s - start_s + max(SLACK_S, 1 / frame_hz):
-            raise UserError(
-                f"{video} lasts {end_s - start_s:.2f} s, but its label {last.label!r} ends at {last.end_s:g}: "
-                "give times in seconds from the start of each video"
-            )
         length = round(end_s * SOUND_HZ) - round(start_s * SOUND_HZ)
         frames.append(pictures)
         sounds.append(np.pad(sound[:length], (0, max(0, length - len(sound)))))
@@ -78,6 +66,19 @@ def read_videos(path: Path, framing: Framing) -> Streams:
     assert frame_hz
     slow, fast = Stream(np.concatenate(frames), frame_hz), Stream(np.concatenate(sounds)[:, None], SOUND_HZ)
     return Streams(slow, fast, np.array(clips), np.array(windows), np.array(labels), classes)
+
+
+def _check(container: Any, last: Span, read_s: float) -> None:
+    duration_s = (container.duration or 0) / 1e6 or last.end_s
+    if not (container.streams.video and container.streams.audio):
+        raise UserError(f"{last.video} lacks pictures or sound: give videos that have both")
+    if read_s + duration_s > MOST_HOURS * 3600:
+        raise UserError(f"the videos last over {MOST_HOURS} hours: label fewer, or trim them")
+    if last.end_s > duration_s + SLACK_S:
+        raise UserError(
+            f"{last.video} lasts {duration_s:.2f} s, but its label {last.label!r} ends at {last.end_s:g}: "
+            "give times in seconds from the start of each video"
+        )
 
 
 def _decode(container: Any, framing: Framing, frame_hz: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,98 @@
+"""specinf-tools train-fusion."""
+
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+
+from specinf_host.errors import UserError
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+POSITIVE = click.FloatRange(min=0, min_open=True, max=1e6)
+
+
+@click.command("train-fusion")
+@click.argument("data", type=Path)
+@click.option("-o", "--output", required=True, type=Path, metavar="MODEL", help="The model's folder.")
+@click.option(
+    "--validation", type=Path, metavar="DATA", help="Held-out data; by default a fifth of the clips."
+)
+@click.option("--slow", type=FILE, help="Your frozen slow encoder, as Keras or .tflite.")
+@click.option("--fast", type=FILE, help="Your frozen fast encoder.")
+@click.option("--head", type=FILE, help="Your frozen head.")
+@click.option(
+    "--epochs", default=100.0, type=POSITIVE, show_default=True, metavar="N", help="To train the parts."
+)
+@click.option("--window", type=POSITIVE, metavar="S", help="By default, as long as most labelled spans.")
+@click.option(
+    "--size", default=32, type=click.IntRange(8, 96), show_default=True, help="Of a video's frames."
+)
+@click.option("--grey", is_flag=True, help="Drop a video's colour.")
+@click.option(
+    "--crop", type=click.IntRange(0), nargs=4, metavar="X Y W H", help="The part of a video to keep."
+)
+@click.option("--links", type=Path, metavar="PATH", help="Link traces to tune the benchmark's rivals on.")
+@click.option("--credit", metavar="TEXT", help="The data's source and terms, for the model's card.")
+def command(
+    data: Path,
+    output: Path,
+    validation: Path | None,
+    slow: Path | None,
+    fast: Path | None,
+    head: Path | None,
+    epochs: float,
+    window: float | None,
+    size: int,
+    grey: bool,
+    crop: tuple[int, int, int, int] | None,
+    links: Path | None,
+    credit: str | None,
+) -> None:
+    """Train a model on two streams: an .npz file, a table of labelled videos, or a folder with either."""
+    from rich.console import Console
+    from rich.markdown import Markdown
+    from rich.progress import track
+
+    from specinf_tools.fusion_bench.trials import read_links
+    from specinf_tools.fusion_bench.tuning import tune_rivals
+    from specinf_tools.fusion_training.reading import read_training
+    from specinf_tools.fusion_training.videos import Framing
+    from specinf_tools.quiet import quietly
+    from specinf_tools.training.plan import require_free
+
+    if any((slow, fast, head)) != all((slow, fast, head)):
+        raise UserError("your own parts belong together: give --slow, --fast and --head, or none of them")
+    require_free(output)
+    traces = read_links(links) if links else []
+    training, held_out, layout = read_training(data, validation, Framing((size, size), grey, crop, window))
+
+    with quietly():
+        from specinf_tools.fusion_training.card import write_card
+        from specinf_tools.fusion_training.parts import OwnParts
+        from specinf_tools.fusion_training.training import Trainer
+
+    console = Console(highlight=False, markup=False)
+    learnt = f"learnt from {len(training)} windows"
+    origin = f"Its three parts were given frozen, and the rest {learnt}." if head else f"It {learnt}."
+    console.print(
+        f"{len(training)} windows of {layout.window_s:g} s to learn from, and {len(held_out)} held out."
+    )
+    output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as draft:
+        trainer = Trainer(training, held_out, layout, Path(draft, "model"), partial(track, console=console))
+        if slow and fast and head:
+            trainer.take_parts(OwnParts(slow, fast, head))
+        else:
+            trainer.train_parts(epochs)
+        imputers = trainer.fit_imputer()
+        with console.status("Fitting the aligner, and calibrating"):
+            trainer.fit_aligner()
+            notes = trainer.calibrate()
+        trainer.fit_rivals()
+        with console.status("Tuning the rivals that bench fusion compares"):
+            tune_rivals(trainer.model, trainer.held_out, traces)
+        card = write_card(trainer.model, output.resolve().name, origin, trainer.held_out, imputers, credit)
+        shutil.copytree(trainer.folder, output, dirs_exist_ok=True)
+    console.print(Markdown(card), *notes, f"Saved in {output}.", sep="\n")

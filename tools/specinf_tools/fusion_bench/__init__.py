@@ -1,0 +1,1 @@
+"""Scores speculative fusion and its rivals on two streams, over recorded links."""
