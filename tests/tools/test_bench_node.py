@@ -1,13 +1,11 @@
+from support.commands import refusal, run_json
 from support.emulator import need_emulator
-from support.hosts import assert_refused, json_lines
-from support.nodes import program
 
 
 def test_it_measures_and_plots(reference_data, tmp_path):
     need_emulator()
-    outcome = program("specinf-tools", "bench", "node", "--count", 40, "--json", cwd=tmp_path)
-    assert outcome.returncode == 0, outcome.stderr
-    rows = {row["measure"]: row for row in json_lines(outcome.stdout)}
+    lines = run_json("specinf-tools", "bench", "node", "--count", 40, "--plot", tmp_path / "node.png")
+    rows = {row["measure"]: row for row in lines}
 
     work = [rows[name]["instructions"] for name in ("Level 0, exit 1", "Default price", "Level 2, exit 3")]
     assert work == sorted(work)
@@ -19,4 +17,4 @@ def test_it_measures_and_plots(reference_data, tmp_path):
 
 
 def test_a_folder_without_the_data_is_refused(tmp_path):
-    assert_refused(program("specinf-tools", "bench", "node", "--data", tmp_path), "test.npz does not exist")
+    assert "test.npz does not exist" in refusal("specinf-tools", "bench", "node", "--data", tmp_path)

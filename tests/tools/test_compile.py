@@ -1,6 +1,3 @@
-import json
-from functools import partial
-
 import numpy as np
 import pytest
 
@@ -11,18 +8,15 @@ from specinf_host.tflite import read_graph, write_graph
 from specinf_tools.compiler import lowering
 from specinf_tools.compiler.check import check_graphs
 from support import graphs
+from support.commands import refusal, run, run_json
 from support.emulator import start_emulator
-from support.hosts import assert_refused
-from support.nodes import program
 
-pytestmark = pytest.mark.filterwarnings("ignore:Statistics for quantized inputs")
+pytestmark = [
+    pytest.mark.xdist_group("compile"),
+    pytest.mark.filterwarnings("ignore:Statistics for quantized"),
+]
 
-compile_ = partial(program, "specinf-tools", "compile")
-
-
-def fields_of(outcome):
-    assert outcome.returncode == 0, outcome.stderr
-    return json.loads(outcome.stdout)
+COMPILE = "specinf-tools", "compile"
 
 
 def converted(path, shape, make_layers, batch_size=None, int8_ends=True):
@@ -60,7 +54,7 @@ def odd_network(tmp_path_factory):
 
 
 def test_a_converted_network_agrees_with_litert(odd_network):
-    fields = fields_of(compile_(odd_network, "--check", "--json"))
+    [fields] = run_json(*COMPILE, odd_network, "--check")
     assert fields["compared"] > 10_000
     assert fields["mismatches"] == 0
     assert 0 < fields["instructions"] < fields["cycles"]
@@ -79,7 +73,7 @@ def test_dilation_and_one_dimensional_layers_agree_with_litert(tmp_path):
 
 
 def test_the_saved_module_runs_on_a_board(odd_network, tmp_path):
-    assert compile_(odd_network, "-o", tmp_path).returncode == 0
+    assert run(*COMPILE, odd_network, "-o", tmp_path).returncode == 0
     graph = read_graph(odd_network)
     [image] = graphs.random_inputs(np.random.default_rng(0), graph)
     with start_emulator({path.name: path.read_bytes() for path in tmp_path.iterdir()}) as board:
@@ -93,13 +87,13 @@ def test_the_check_catches_a_wrong_kernel(odd_network, monkeypatch):
 
 
 def test_resnet_8_takes_under_a_quarter_of_the_baselines_instructions(reference_data):
-    fields = fields_of(compile_(reference_data / "models/mlperf_tiny_resnet8.tflite", "--check", "--json"))
+    [fields] = run_json(*COMPILE, reference_data / "models/mlperf_tiny_resnet8.tflite", "--check")
     assert (fields["instructions"], fields["mismatches"]) == (6_031_350, 0)
 
 
 def test_a_model_is_checked_at_every_level_and_recounted(tmp_path):
     graphs.save_random_model(tmp_path)
-    fields = fields_of(compile_(tmp_path, "--check", "--recount", "--json"))
+    [fields] = run_json(*COMPILE, tmp_path, "--check", "--recount")
     model = Model.load(tmp_path)
     assert fields["instructions"] == model.transform_instructions[-1] + sum(model.network.instructions[-1])
     assert fields["compared"] and not fields["mismatches"]
@@ -108,32 +102,32 @@ def test_a_model_is_checked_at_every_level_and_recounted(tmp_path):
 def test_it_says_which_boards_are_too_small(tmp_path):
     layer = graphs.fully_connected(np.random.default_rng(0), Tensor((1000,), 1, 0), 500)
     write_graph(Graph.of(layer), tmp_path / "large.tflite")
-    printed = compile_(tmp_path / "large.tflite").stdout
+    printed = run(*COMPILE, tmp_path / "large.tflite").stdout
     assert "The pico2-w has too little heap" in printed
     assert "openmv-rt1062" in printed.partition("It fits:")[2].splitlines()[0]
 
 
 def test_other_operators_are_refused_by_name(tmp_path):
     path = converted(tmp_path / "a.tflite", (8,), lambda layer: [layer.Dense(4, activation="tanh")])
-    assert_refused(compile_(path), "has TANH")
+    assert "has TANH" in refusal(*COMPILE, path)
 
 
 def test_float_inputs_are_refused_with_the_cure(tmp_path):
     path = converted(tmp_path / "a.tflite", (8,), lambda layer: [layer.Dense(4)], int8_ends=False)
-    assert_refused(compile_(path), "inputs and outputs too")
+    assert "inputs and outputs too" in refusal(*COMPILE, path)
 
 
 def test_a_model_that_crashes_litert_gets_one_line(tmp_path):
     softmax = Operator(Kind.SOFTMAX, (Tensor((2,), 1e-9, 0),), Tensor((2,), 1 / 256, -128))
     write_graph(Graph.of(softmax), tmp_path / "a.tflite")
-    assert_refused(compile_(tmp_path / "a.tflite", "--check"), "LiteRT itself cannot run")
+    assert "LiteRT itself cannot run" in refusal(*COMPILE, tmp_path / "a.tflite", "--check")
 
 
 def test_a_model_past_the_limits_is_refused(tmp_path):
     layer = graphs.convolution(np.random.default_rng(0), Tensor((1000, 1000, 16), 1, 0), 16, (3, 3))
     write_graph(Graph.of(layer), tmp_path / "a.tflite")
-    assert_refused(compile_(tmp_path / "a.tflite"), "give a smaller model")
+    assert "give a smaller model" in refusal(*COMPILE, tmp_path / "a.tflite")
 
 
 def test_a_missing_file_is_named(tmp_path):
-    assert_refused(compile_(tmp_path / "absent.tflite"), "absent.tflite")
+    assert "absent.tflite" in refusal(*COMPILE, tmp_path / "absent.tflite")

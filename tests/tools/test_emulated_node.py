@@ -11,6 +11,8 @@ from specinf_tools.emulated_node import EmulatedNode
 from support.emulator import need_emulator
 from support.graphs import save_random_model
 
+pytestmark = pytest.mark.xdist_group("emulated node")
+
 CIFAR10 = Model.load("cifar10")
 HEAP_BYTES = 256 * 1024
 # What the interpreter may add to the kernels: for an answer, and for each stage of it.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from specinf_tools.bench.node_measures import BASELINE, NodeBench, Point
 
@@ -27,7 +27,7 @@ def save_plot(bench: NodeBench, compiled_baseline: Point, path: Path) -> None:
     axes.set(xscale="log", xlabel="Mean instructions an answer, emulated Cortex-M4", ylabel="Test accuracy")
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=EngFormatter())
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set(major_locator=MaxNLocator(steps=[1, 2, 5]), major_formatter=PercentFormatter(1))
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
     figure.savefig(path, dpi=110)
