@@ -16,7 +16,8 @@ class Rollbacks(Observer):
 
 
 trace, scenes = Trace.load(SUNLIGHT), Scenes.load()
-for panel_cm2 in (0.01, 0.1, 1):
+for panel_cm2 in (0.005, 0.02, 0.1):
     rollbacks = Rollbacks()
-    summary = replay(Deployment.at(trace, period_s=60, panel_cm2=panel_cm2), scenes, rollbacks)
+    deployment = Deployment.at(trace, period_s=30, capacitor_f=0.0047, panel_cm2=panel_cm2)
+    summary = replay(deployment, scenes, rollbacks)
     print(f"{panel_cm2} cm2: {summary.correct} of {summary.scenes} right, {rollbacks.count} rollbacks")

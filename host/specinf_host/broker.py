@@ -114,7 +114,9 @@ class Broker:
             self._configure()
             await asyncio.to_thread(self._client.connect, self.address.host, self.address.port, KEEPALIVE_S)
         except (OSError, UnicodeError) as error:
-            raise UserError(f"cannot reach the broker at {self.address} ({error}): is it running?") from None
+            raise UserError(
+                f"cannot reach the broker at {self.address} ({error}): start it, or mend the address"
+            ) from None
         self._client.loop_start()
         try:
             await asyncio.wait([self._first_answer], timeout=CONNECT_S)

@@ -58,7 +58,7 @@ def save_frames(record: Record, model: Model, folder: Path) -> str:
     tally: Counter[str] = Counter()
 
     def save(window: Window) -> None:
-        commit = next((event for _, event in window.events if event.kind == "commit"), None)
+        commit = next((event for event in window.events if event.kind == "commit"), None)
         if commit is None:
             return
         frames = window.frames(codec)

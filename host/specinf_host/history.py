@@ -1,5 +1,6 @@
 """The latest windows, each with its events and its layers: what the view shows and `export` saves."""
 
+from bisect import insort
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,27 +19,33 @@ class Window:
     node: str
     time: float
     revision: int = 0  # at its last
-    events: list[tuple[float, Event]] = field(default_factory=list)
-    layers: list[tuple[float, Layer]] = field(default_factory=list)  # the leading run, which is what decodes
+    timeline: list[tuple[float, Layer | Event]] = field(default_factory=list)
     early: dict[int, Layer] = field(default_factory=dict)  # layers that overtook a lost one
 
-    def add(self, layer: Layer, now: float) -> None:
-        if layer.index >= len(self.layers):
-            self.early[layer.index] = layer
-        while len(self.layers) in self.early:
-            self.layers.append((now, self.early.pop(len(self.layers))))
+    @property
+    def events(self) -> list[Event]:
+        return [step for _, step in self.timeline if isinstance(step, Event)]
 
-    def steps(self) -> list[Layer | Event]:
-        """Layers and events in order of time, a layer before the events that it caused."""
-        timed: list[tuple[float, Layer | Event]] = [*self.layers, *self.events]
-        return [step for _, step in sorted(timed, key=lambda step: step[0])]
+    @property
+    def layers(self) -> list[Layer]:
+        """The leading run, which is what decodes."""
+        return [step for _, step in self.timeline if isinstance(step, Layer)]
+
+    def add(self, step: Layer | Event, now: float) -> None:
+        if isinstance(step, Event):
+            insort(self.timeline, (now, step), key=lambda timed: timed[0])  # --only holds events back
+        elif step.index >= (count := len(self.layers)):
+            self.early[step.index] = step
+            while count in self.early:
+                self.timeline.append((now, self.early.pop(count)))
+                count += 1
 
     def frames(self, codec: Codec, layers: int | None = None) -> np.ndarray | None:
         """The frames (count, height, width, channels) after the first `layers`; None if none decodes."""
         if not self.layers:
             return None
-        decoder = codec.decoder(self.layers[0][1].level)
-        for _, layer in self.layers[:layers]:
+        decoder = codec.decoder(self.layers[0].level)
+        for layer in self.layers[:layers]:
             try:
                 decoder.add(layer.payload)
             except CorruptLayer:
@@ -65,7 +72,7 @@ class History(Observer):
 
     def event(self, event: Event | Notice, now: float) -> None:
         if isinstance(event, Event):
-            self._change(event.node, event.id, now).events.append((now, event))
+            self._change(event.node, event.id, now).add(event, now)
 
     def _change(self, node: str, id: str, now: float) -> Window:
         self.revision += 1

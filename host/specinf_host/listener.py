@@ -1,9 +1,6 @@
 """Fuses live nodes: what `specinf-host listen` runs, and what programs iterate over."""
 
 import asyncio
-import queue
-import re
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, closing
 from functools import partial
@@ -17,23 +14,22 @@ from specinf_host.errors import UserError
 from specinf_host.events import Event, Notice
 from specinf_host.fusion import FusionModel, Settings
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
+from specinf_host.hearing import MICROPHONE, Source, parse_sources, read_windows
+from specinf_host.inbox import Inbox
 from specinf_host.keys import key_for
 from specinf_host.messages import Message, Samples
 from specinf_host.model import Model
 from specinf_host.observer import Observer, Observers
-from specinf_host.options import EVERY_NODE, Options, known_labels, read_windows
-from specinf_host.ports import NAMED, Port, parse_ports
+from specinf_host.options import EVERY_NODE, Options
+from specinf_host.ports import Port, parse_ports
 from specinf_host.records import Recorder
-from specinf_host.selection import Selection
+from specinf_host.selection import Selection, known_labels
 from specinf_host.service import Service
 from specinf_host.station import Station
 from specinf_host.switchboard import Line, Switchboard
 
-MICROPHONE = "mic"
 SILENCE_S = 3.0
 PARTING_S = 0.05  # for the last acknowledgements to leave before the ports close
-
-Source = Port | SoundFile  # the microphone is the port "mic"
 
 
 class Listener(Service):
@@ -60,15 +56,11 @@ class Listener(Service):
         for port in self._ports:
             key_for(port.address)  # a missing key is better told now than when the node comes in range
         self._fusion = FusionModel(self.model)
-        self._sources = dict(_audio_source(text, self._ports) for text in audio)
-        if len(self._sources) < len(audio):
-            raise UserError("a node hears one source: give each --audio to a node of its own, as NODE=SOURCE")
+        self._sources = parse_sources(audio, self._ports)
         if audio and not self._fusion.fast_hz:
             raise UserError(f"the model {self.model.name} takes no sound: leave --audio out")
         if windows and self.model.network:
-            raise UserError(
-                f"--windows is for nodes that stream, and {self.model.name}'s do not: leave it out"
-            )
+            raise UserError("--windows is for nodes that stream their frames: leave it out")
         settings = Settings(
             max_loss=max_loss,
             deadline_s=deadline_s,
@@ -88,16 +80,9 @@ class Listener(Service):
 
     def __iter__(self) -> Iterator[Event | Notice]:
         """Listen on another thread, until `count` commits have come, `stop` is called or the loop is left."""
-        inbox = _Inbox()
+        inbox = Inbox(self)
         self.reporters.append(inbox)
-        thread = threading.Thread(target=inbox.fill, args=[self], daemon=True)
-        thread.start()
-        try:
-            yield from inbox
-        finally:
-            self.stop()
-            inbox.abandon()
-            thread.join()
+        return iter(inbox)
 
     async def _serve(self) -> None:
         async with AsyncExitStack() as stack:
@@ -172,12 +157,13 @@ class Listener(Service):
         return self._sources.get(node) or self._sources.get(EVERY_NODE)
 
     def _start_hearing(self, source: Port) -> None:
-        hear = partial(self._hear, source)
-        if source.address == MICROPHONE:
-            self._start(hear_microphone(self._fusion.fast_hz, hear))
-            return
+        if source == MICROPHONE:
+            self._start(hear_microphone(self._fusion.fast_hz, partial(self._hear, source)))
+        else:
+            self._open(source, partial(self._sampler_line, source))
 
-        sound = NodeSound(hear)
+    def _sampler_line(self, source: Port, node: str, address: str) -> Line:
+        sound = NodeSound(partial(self._hear, source))
 
         def report(item: Event | Notice | Message, now: float) -> None:
             if isinstance(item, Event | Notice):
@@ -185,62 +171,9 @@ class Listener(Service):
             else:
                 sound.take(item, now)
 
-        def sampler_line(node: str, address: str) -> Line:
-            return Line(node, Connection(node, None, key_for(address)), report, self.clock)
-
-        self._open(source, sampler_line)
+        return Line(node, Connection(node, None, key_for(address)), report, self.clock)
 
     def _hear(self, source: Port, samples: Samples) -> None:
         for node, line in self._lines.items():
             if self._source_of(node) == source:
                 line.feed(samples)
-
-
-def _audio_source(text: str, ports: Sequence[Port]) -> tuple[str, Source]:
-    """The node and the source in `[NODE=]mic|FILE|PORT`."""
-    node, source = EVERY_NODE, text
-    nodes = {spelling: port.node for port in ports for spelling in (port.address, port.node)}
-    prefix, equals, rest = text.partition("=")
-    if equals and not Path(text).exists():
-        if prefix in nodes or (NAMED.fullmatch(text) and any(port.is_broker for port in ports)):
-            node, source = nodes.get(prefix, prefix), rest
-        elif not Port(text).is_broker:
-            raise UserError(f"--audio is for {prefix}, which is none of the nodes: spell it as its port is")
-    if source != MICROPHONE and Path(source).is_file():
-        return node, SoundFile(Path(source))
-    is_port = links.scheme_of(source) or Path(source).is_char_device() or re.fullmatch(r"(?i)com\d+", source)
-    if not (is_port or source == MICROPHONE):
-        raise UserError(f"no sound file or port at {source}: give --audio a file, a node's port, or mic")
-    return node, Port(source)
-
-
-class _Inbox(Observer):
-    """Hands events to another thread. A reader far behind holds the listener up, and loses nothing."""
-
-    CAPACITY = 100_000
-
-    def __init__(self) -> None:
-        self._items: queue.SimpleQueue[Event | Notice | Exception | None] = queue.SimpleQueue()
-        self._abandoned = threading.Event()
-
-    def event(self, event: Event | Notice, now: float) -> None:
-        while self._items.qsize() >= self.CAPACITY and not self._abandoned.wait(PARTING_S):
-            pass
-        self._items.put(event)
-
-    def fill(self, listener: Listener) -> None:
-        try:
-            listener.run()
-        except Exception as error:
-            self._items.put(error)
-        finally:
-            self._items.put(None)
-
-    def abandon(self) -> None:
-        self._abandoned.set()
-
-    def __iter__(self) -> Iterator[Event | Notice]:
-        for item in iter(self._items.get, None):
-            if isinstance(item, Exception):
-                raise item
-            yield item

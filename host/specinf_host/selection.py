@@ -1,7 +1,8 @@
 """Which windows get reported: those of some labels, or the first few. A window passes whole or not at all."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
+from specinf_host.errors import UserError
 from specinf_host.events import Event, Notice
 from specinf_host.messages import Message
 from specinf_host.observer import Observer
@@ -50,3 +51,14 @@ class Selection(Observer):
                 self._open.remove(event.id)
                 if self._places == 0 and not self._open:
                     self._on_full()
+
+
+def known_labels(wanted: Sequence[str], labels: Sequence[str]) -> list[str]:
+    """The model's spelling of each label in `wanted`."""
+    spellings = {label.casefold(): label for label in labels}
+    for label in wanted:
+        if label.strip().casefold() not in spellings:
+            raise UserError(
+                f"--only {label!r} is none of this model's labels: choose from {', '.join(labels)}"
+            )
+    return [label if label in labels else spellings[label.strip().casefold()] for label in wanted]

@@ -8,18 +8,20 @@ from typing import Any
 
 
 class Service:
-    """Subclasses write `_serve`, which starts its tasks with `_start` and then awaits `_until_stopped`."""
+    """A subclass writes `_serve`, which starts its tasks, awaits `_until_stopped` and ends them."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._stop_asked = False
         self._stopping = asyncio.Event()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: list[asyncio.Task[None]] = []
         self._failure: BaseException | None = None
 
     def run(self) -> None:
         """Serve on this thread. The first failure of any task or callback is raised here."""
-        self._loop.set_exception_handler(lambda _, context: self._fail(context.get("exception")))
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+        with asyncio.Runner() as runner:
+            self._loop = runner.get_loop()
+            self._loop.set_exception_handler(lambda _, context: self._fail(context.get("exception")))
             runner.run(self._serve())
         if self._failure:
             raise self._failure
@@ -40,19 +42,23 @@ class Service:
 
     def stop(self) -> None:
         """Safe from any thread, and at any time."""
-        with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self._stopping.set)
+        self._stop_asked = True
+        if self._loop:
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._stopping.set)
 
     async def _serve(self) -> None:
         raise NotImplementedError
 
     def _start(self, job: Coroutine[Any, Any, None]) -> None:
-        task = self._loop.create_task(job)
-        self._tasks.add(task)
+        task = asyncio.create_task(job)
         task.add_done_callback(lambda _: self._fail(None if task.cancelled() else task.exception()))
+        self._tasks.append(task)
 
     async def _until_stopped(self) -> None:
-        await self._stopping.wait()
+        if not self._stop_asked:
+            with suppress(asyncio.CancelledError):  # how Ctrl-C arrives when no handler of ours is set
+                await self._stopping.wait()
 
     async def _end_tasks(self) -> None:
         for task in self._tasks:

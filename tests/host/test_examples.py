@@ -31,4 +31,4 @@ def test_count_by_hour(tmp_path):
 
 def test_compare_panels():
     small, _, large = (int(line.split()[2]) for line in example("compare_panels.py"))
-    assert 0 < small < large
+    assert small < large

@@ -8,7 +8,18 @@ import pytest
 
 import specinf_host
 from specinf_host import Event, Listener, UserError
-from support.hosts import assert_refused, fleet, host, json_lines, of_kind, running, until, windows_of
+from support.commands import command_line
+from support.hosts import (
+    PATIENCE_S,
+    assert_refused,
+    fleet,
+    host,
+    json_lines,
+    of_kind,
+    running,
+    until,
+    windows_of,
+)
 from support.toy_fusion import check_lives
 
 FIELDS = [
@@ -127,3 +138,16 @@ def test_the_package_loads_each_name_on_use_and_never_tensorflow():
     )
     subprocess.run([sys.executable, "-c", script], check=True)
     assert not hasattr(specinf_host, "nothing")
+
+
+def test_a_reader_that_leaves_ends_the_listener_quietly():
+    with fleet() as nodes:
+        command = [
+            "sh",
+            "-c",
+            '"$@" | head -n 3',
+            "sh",
+            *command_line("specinf-host", "listen", *nodes.ports),
+        ]
+        outcome = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert (len(outcome.stdout.splitlines()), outcome.stderr) == (3, "")

@@ -28,6 +28,7 @@ class Mosquitto:
         self.url = f"mqtt://me:{PASSWORD}@127.0.0.1:{self.port}"
         self._command = [need_program("mosquitto"), "-c", settings]
         self._clients = []
+        self.settings = settings
 
     def start(self):
         self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
@@ -179,3 +180,16 @@ def test_a_password_can_stay_off_the_command_line(monkeypatch):
     address = BrokerAddress.parse("mqtts://me@h/farm/cameras")
     assert (address.password, address.port, address.prefix) == ("p@ss/word", 8883, "farm/cameras")
     assert "p@ss" not in repr(address)
+
+
+def test_tls_trusts_only_the_certificate_that_it_is_given(broker, tmp_path, need_program):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = ["req", "-x509", "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([need_program("openssl"), *request, "-keyout", key, "-out", certificate], check=True)
+    broker.stop()
+    broker.settings.write_text(f"{broker.settings.read_text()}certfile {certificate}\nkeyfile {key}\n")
+    broker.start()
+    url = broker.url.replace("mqtt:", "mqtts:")
+    with fleet() as nodes:
+        assert_refused(host("listen", *nodes.ports, "--mqtt", url), "certificate verify failed")
+        assert host("listen", *nodes.ports, "--mqtt", f"{url}?ca={certificate}", "--count", 1).returncode == 0

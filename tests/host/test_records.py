@@ -19,6 +19,7 @@ from specinf_host.options import Options
 from specinf_host.records import Recorder
 from support.hosts import assert_refused, fleet, host, json_lines, of_kind, running, windows_of
 
+pytestmark = pytest.mark.xdist_group("records")
 FORMAT_1 = Path(__file__).with_name("record_format_1.db")
 
 

@@ -10,9 +10,11 @@ from playwright.sync_api import expect, sync_playwright
 from specinf_host.events import Event, Notice
 from specinf_host.messages import Booted, Layer
 from specinf_host.view import serving
-from support.hosts import HOST, PATIENCE_S, fleet, host, rehearsed
+from support.commands import command_line
+from support.hosts import PATIENCE_S, fleet, host, rehearsed
 
 MARKUP = "<img src=x onerror=document.title=1>"
+pytestmark = pytest.mark.xdist_group("view")
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 
@@ -36,7 +38,7 @@ def opened(browser, url):
 
 @contextmanager
 def served_by(*arguments):
-    command = [HOST, *map(str, arguments)]
+    command = command_line("specinf-host", *arguments)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield re.search(r"http://\S+", process.stderr.readline())[0]
@@ -61,10 +63,12 @@ def staged(capsys):
         view.event(Notice(MARKUP, "loss", "", {"corrupt": 3, "foreign": 0}), 0)
         view.event(Notice(MARKUP, "alignment", "", {"offset_ms": -120.4}), 0)
         say(0, "speculate", "cat", 1)
-        for index in range(3):
-            view.message(MARKUP, Layer(0, level, index, kernels.layer(level, index), 20), 2 + index)
+        layers = [Layer(0, level, index, kernels.layer(level, index), 20) for index in range(3)]
+        view.message(MARKUP, layers[1], 2)  # it has overtaken the first
+        view.message(MARKUP, layers[0], 3)
         say(0, "rollback", "dog", 3)
-        say(0, "commit", "dog", 4, "confident")
+        view.message(MARKUP, layers[2], 3)
+        say(0, "commit", "dog", 3, "confident")
         say(1, "speculate", MARKUP, 9)
         yield re.search(r"http://\S+", capsys.readouterr().err)[0]
 

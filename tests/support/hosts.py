@@ -3,17 +3,15 @@
 import functools
 import json
 import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 from specinf_host.images import read_images
 from specinf_host.model import SHIPPED, Model
 from specinf_tools.bench.fleet import Fleet, Rehearsed
+from support import commands
 
-HOST = Path(sys.executable).with_name("specinf-host")
 PATIENCE_S = 60
 
 
@@ -36,8 +34,7 @@ def fleet(nodes=1, period_s=0.05):
 
 
 def host(*arguments, **options):
-    command = [HOST, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, **options)
+    return commands.run("specinf-host", *arguments, timeout=PATIENCE_S, **options)
 
 
 def json_lines(text):
@@ -87,7 +84,7 @@ class Running:
 
 @contextmanager
 def running(*arguments, launcher=(), **options):
-    command = [*launcher, HOST, *map(str, arguments), "--json"]
+    command = [*launcher, *commands.command_line("specinf-host", *arguments, "--json")]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes, **options) as process:
         run = Running(process)

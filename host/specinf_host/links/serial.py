@@ -38,7 +38,11 @@ async def serve(address: str, hub: Hub) -> None:
             port, lambda write: hub.opened(address, write, device), lambda data: hub.received(address, data)
         )
         hub.closed(address, "the port has gone; waiting for it to come back")
-        port = await _reopen(address, device)
+        found = None
+        while found is None:
+            await asyncio.sleep(RETRY_S)
+            found = await asyncio.to_thread(_find_again, address, device)
+        port = found
 
 
 def open_port(path: str) -> serial.Serial:
@@ -71,14 +75,12 @@ def _usb_devices(_moment: int) -> dict[str, str | None]:
     return {port.device: port.serial_number for port in list_ports.comports() if port.vid}
 
 
-async def _reopen(address: str, device: str | None) -> serial.Serial:
-    while True:
-        await asyncio.sleep(RETRY_S)
-        # Another board may have taken the old name, so a known serial number overrules it.
-        paths = [path for path, number in usb_devices().items() if number == device] if device else [address]
-        for path in paths:
-            with suppress(OSError):
-                return await asyncio.to_thread(open_port, path)
+def _find_again(address: str, device: str | None) -> serial.Serial | None:
+    """Another board may have taken the old name, so a known serial number overrules it."""
+    for path in [path for path, number in usb_devices().items() if number == device] if device else [address]:
+        with suppress(Exception):  # a port that is just going raises termios.error too
+            return open_port(path)
+    return None
 
 
 async def carry_by_polling(port: serial.Serial, opened: Opened, received: Received) -> None:

@@ -40,9 +40,9 @@ export function drawChart(canvas, windows, current, clock) {
 
   for (const [column, here] of Map.groupBy(windows, ({ time }) => Math.round(x(time) / EXITS.pitch))) {
     let bottom = EXITS.bottom;
-    for (const exit of [1, 2, 3]) {
-      const tall = (EXITS.height * here.filter(({ last }) => last.exit === exit).length) / here.length;
-      use(`exit${exit}`);
+    for (const exit of [null, 1, 2, 3]) {
+      const tall = (EXITS.height * here.filter(({ last }) => (last.exit || null) === exit).length) / here.length;
+      use(exit ? `exit${exit}` : "line");
       pen.fillRect((column - 0.5) * EXITS.pitch, (bottom -= tall), EXITS.pitch - 1, tall);
     }
   }

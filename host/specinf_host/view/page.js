@@ -118,7 +118,7 @@ function renderWindow(window) {
 
 // The frame after one more layer, in the colour of any event that it caused.
 function layerTile(window, index, layersShown) {
-  if (index >= window.layers.length) return { tone: "unsent", text: "not sent" };
+  if (index >= window.layers.length) return { tone: "unsent", text: "unsent" };
   const next = window.layers[index + 1];
   const step = (next ? window.steps.indexOf(next) : window.steps.length) - 1;
   return {

@@ -117,7 +117,7 @@ class ViewState(Observer):
     def _describe(self, window: Window) -> dict[str, Any]:
         steps = [
             step.fields() if isinstance(step, Event) else {"kind": "layer", "bytes": step.wire_bytes}
-            for step in window.steps()
+            for _, step in window.timeline
         ]
-        layer_count = self._codec.layer_count(window.events[0][1].level)
+        layer_count = self._codec.layer_count(window.events[0].level)
         return {"key": window.key, "time": self._time(window.time), "of": layer_count, "steps": steps}

@@ -1,5 +1,6 @@
 """Many nodes on pseudo-terminals, to load a host. Each runs the firmware's own protocol code, on CPython."""
 
+import itertools
 import os
 import pty
 import select
@@ -18,10 +19,10 @@ from specinf_host.ports import allow_descriptors
 from specinf_host.replay.scenes import Kernels
 from specinf_node.compat import TICKS_MASK
 from specinf_node.gate import Gate
-from specinf_node.network import Network
 from specinf_node.node import Node
 
 IDLE_S = 0.05
+LISTEN_MS = 100
 
 
 class DeskBoard:
@@ -87,13 +88,6 @@ class Rehearsed(Kernels):
             for layer in range(self.layer_count(self.DEFAULT_LEVEL)):
                 self.layer(self.DEFAULT_LEVEL, layer)
 
-    def confidence(self, image: int) -> int:
-        """At the first exit."""
-        self.in_view = image
-        network = Network(self)
-        network.start(self.DEFAULT_LEVEL, array("h"))
-        return network.confidence
-
     def encode(
         self, window: int, ring: object, first: int, level: int, layer: int, out: bytearray, start: int
     ) -> int:
@@ -105,7 +99,7 @@ class Rehearsed(Kernels):
 
 
 class Fleet:
-    """While entered, a thread has the nodes capture in turn, each once in `period_s` if no window is open.
+    """While entered, a thread has each node capture once in `period_s`, unless its last window is open.
 
     With no period, each captures again as soon as the host has had enough.
     """
@@ -114,7 +108,7 @@ class Fleet:
         allow_descriptors(2 * nodes)
         self.boards = [DeskBoard() for _ in range(nodes)]
         self.ports = [board.port for board in self.boards]
-        self.scenes = list(range(kernels.count))  # the images to show, in order and then again
+        self.layers_every = 1  # so many windows, one has its layers on offer
         self.captured_at = {port: array("d") for port in self.ports}  # by port and window
         self.stalling: set[str] = set()  # ports whose nodes will freeze after their next result
         self._kernels = kernels
@@ -144,24 +138,33 @@ class Fleet:
     def _run(self) -> None:
         for index, board in enumerate(self.boards):
             self._selector.register(board.descriptor, selectors.EVENT_READ, index)
-        gap_s = (self._period_s or 1) / len(self.boards)
-        turn, due_s = 0, time.monotonic()
+        # Real nodes do not take turns, so each has a random place in the period.
+        phases = np.sort(np.random.default_rng(0).random(len(self.boards))).tolist()
+        start_s = time.monotonic()
+        for period in itertools.count():
+            for index, phase in enumerate(phases):
+                self._serve_until(start_s + (period + phase) * (self._period_s or 1))
+                if self._stopping:
+                    return
+                self._capture(index)
+
+    def _serve_until(self, due_s: float) -> None:
         while not self._stopping:
             for key, _ in self._selector.select(min(due_s - time.monotonic(), IDLE_S)):
                 self._serve(key.data)
                 if self._period_s is None:
                     self._capture(key.data)
             if time.monotonic() >= due_s:
-                self._capture(turn % len(self.boards))
-                turn, due_s = turn + 1, due_s + gap_s
+                return
 
     def _capture(self, index: int) -> None:
         node, board = self._nodes[index], self.boards[index]
         if not node.uplink.accepted or node.backlog.count:
             return
-        self._kernels.in_view = self._in_view[index] = self.scenes[self._captures % len(self.scenes)]
+        self._kernels.in_view = self._in_view[index] = self._captures % self._kernels.count
         self._captures += 1
         node.gate.wake(0)
+        node.gate.listen_ms = LISTEN_MS if self._captures % self.layers_every == 0 else 0
         self.captured_at[board.port].append(time.monotonic())
         node.take_frame()
         self._serve(index)

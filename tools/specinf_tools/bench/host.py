@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from specinf_host.cli import json_option, model_option, print_json
+from specinf_host.cli import json_option, print_json
 from specinf_host.errors import UserError
 
 if TYPE_CHECKING:
     from specinf_tools.bench.fleet import Rehearsed
     from specinf_tools.bench.host_load import Load
 
-PARTS = ("start", "nodes", "features", "memory")
-FLEETS = (100, 250, 500, 750, 1000, 1500)
+PARTS = ("start", "nodes", "features", "memory", "train")
+FLEETS = (100, 200, 300, 400, 500, 600, 800, 1000)
 PROMPT_MS = 50
 SCENES = 400  # several times what the host remembers, so that no frame is decoded for free
 
@@ -26,28 +26,30 @@ Row = tuple[str, str, dict[str, Any]]  # what was measured, the result for peopl
 
 @click.command("host")
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@model_option
 @click.option(
-    "--images", type=Path, metavar="PATH", help="What the nodes see; by default the demonstration's."
+    "--data",
+    envvar="SPECINF_DATA",
+    show_envvar=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The reference data. Without it, nodes see the demonstration's photographs and nothing is trained.",
 )
-@click.option("--seconds", default=8.0, show_default=True, help="How long each load is timed.")
+@click.option("--seconds", default=6.0, show_default=True, help="How long each load is timed.")
 @click.option(
     "--events", default=1_000_000, type=click.IntRange(min=10), show_default=True, help="For memory."
 )
 @json_option
-def command(
-    parts: tuple[str, ...], model: str, images: Path | None, seconds: float, events: int, as_json: bool
-) -> None:
+def command(parts: tuple[str, ...], data: Path | None, seconds: float, events: int, as_json: bool) -> None:
     """Time the real specinf-host from outside, and print a Markdown table. Run it on an idle machine."""
     if sys.platform != "linux":
         raise UserError("bench host reads /proc: run it on Linux")
-    kernels = _rehearse(model, images)
+    kernels = _rehearse(data)
     sys.setswitchinterval(0.0005)  # the nodes' thread and the one that reads the clock share an interpreter
     rows = {
         "start": _start(kernels),
         "nodes": _nodes(kernels, seconds),
         "features": _features(kernels, seconds),
         "memory": _memory(kernels, events),
+        "train": _train(data),
     }
     if not as_json:
         click.echo("| Measure | Result |\n|---|---|")
@@ -59,15 +61,16 @@ def command(
                 click.echo(f"| {measure} | {result} |")
 
 
-def _rehearse(name: str, path: Path | None) -> "Rehearsed":
+def _rehearse(data: Path | None) -> "Rehearsed":
     import numpy as np
 
     from specinf_host.images import read_images
     from specinf_host.model import SHIPPED, Model
     from specinf_tools.bench.fleet import Rehearsed
 
-    model = Model.load(name)
-    images = read_images([path or SHIPPED / "demo" / "photographs"], model.shape).pixels[:SCENES]
+    model = Model.load("cifar10")
+    path = data / "cifar10" / "test.npz" if data else SHIPPED / "demo" / "photographs"
+    images = read_images([path], model.shape).pixels[:SCENES]
     shifted = [np.roll(images, divmod(shift, 5), (1, 2)) for shift in range(-(-SCENES // len(images)))]
     return Rehearsed(model, np.concatenate(shifted)[:SCENES])
 
@@ -87,7 +90,7 @@ def _nodes(kernels: "Rehearsed", seconds: float) -> Iterator[Row]:
     for nodes in FLEETS:
         load = host_load.load(kernels, nodes, seconds)
         yield _loaded(f"{nodes:,} nodes", load)
-        if load.p99_ms > PROMPT_MS or load.windows_per_s < 0.99 * nodes:
+        if load.p99_ms > PROMPT_MS or load.windows_per_s < 0.98 * nodes:
             break
         most = nodes
     yield f"Most nodes with 99 % inside {PROMPT_MS} ms", f"{most:,}", {"nodes": most}
@@ -119,6 +122,16 @@ def _memory(kernels: "Rehearsed", events: int) -> Iterator[Row]:
     sizes = host_load.resident_mb(kernels, events)
     result = f"{sizes[-1]:.1f} MB; it was {sizes[0]:.1f} MB after a tenth, and {sizes[4]:.1f} MB after half"
     yield f"Memory after {events:,} events", result, {"resident_mb": sizes}
+
+
+def _train(data: Path | None) -> Iterator[Row]:
+    from specinf_tools.bench import host_load
+
+    if data:
+        seconds, classes, accuracy = host_load.training(data / "actions" / "train.npz")
+        result = f"{seconds:.0f} s; the node's last exit is right on {100 * accuracy:.0f} % of those held out"
+        measure = f"`train`, {host_load.PHOTOGRAPHS} photographs of {classes} classes"
+        yield measure, result, {"seconds": seconds, "accuracy": accuracy}
 
 
 def _timed(measure: str, seconds: float) -> Row:

@@ -1,10 +1,11 @@
-"""Measures the real `specinf-host` command, in a process of its own, from outside. Linux only."""
+"""Measures the real commands, each in a process of its own, from outside. Linux only."""
 
 import json
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,15 +14,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from specinf_host.errors import UserError
+from specinf_host.model import Model
 from specinf_tools.bench.fleet import Fleet, Rehearsed
 
 HOST = str(Path(sys.executable).with_name("specinf-host"))
+TOOLS = str(Path(sys.executable).with_name("specinf-tools"))
+PHOTOGRAPHS = 500
+PHOTOGRAPH_SIZE = (1280, 960)
 REPEATS = 7
-WARM_UP_S = 2
+WARM_UP_S = 1
 MEMORY_NODES = 50
-DOUBTFUL_SHARE = 0.02
+LAYERS_EVERY = 47  # a prime, so that every image gets its turn
 
 
 @dataclass(frozen=True)
@@ -124,11 +130,10 @@ def load(kernels: Rehearsed, nodes: int, duration_s: float, *options: str) -> Lo
 def resident_mb(kernels: Rehearsed, events: int) -> list[float]:
     """The listener's memory after each tenth of `events`, from nodes that capture as fast as it commits.
 
-    To get there sooner, most scenes are ones that the node is sure of.
+    To get there sooner, few windows have layers on offer, as with nodes that are short of energy.
     """
     fleet = Fleet(kernels, MEMORY_NODES, None)
-    surest = sorted(fleet.scenes, key=kernels.confidence)[-len(fleet.scenes) // 10 :]
-    fleet.scenes += surest * round(len(fleet.scenes) / DOUBTFUL_SHARE / len(surest))
+    fleet.layers_every = LAYERS_EVERY
     sizes = []
     with fleet, listening(fleet.ports, kernels.model.folder) as listener:
         for count, _ in enumerate((line for line in listener if line.startswith(b'{"id"')), 1):
@@ -137,3 +142,24 @@ def resident_mb(kernels: Rehearsed, events: int) -> list[float]:
             if len(sizes) == 10:
                 break
     return sizes
+
+
+def training(clips_path: Path) -> tuple[float, int, float]:
+    """The seconds that `train` takes, with its classes and accuracy, on one enlarged frame of each clip."""
+    data = dict(np.load(clips_path))
+    clip_of_window = np.searchsorted(data["clips"][:, 0], data["windows"][:, 0], "right")
+    firsts = np.unique(clip_of_window, return_index=True)[1]
+    with tempfile.TemporaryDirectory() as folder:
+        for window in np.random.default_rng(0).permutation(firsts)[:PHOTOGRAPHS]:
+            path = Path(folder, "photographs", data["classes"][data["labels"][window]], f"{window}.jpg")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            frame = data["slow"][int(data["windows"][window].mean() * data["slow_hz"])]
+            Image.fromarray(frame).resize(PHOTOGRAPH_SIZE).save(path)
+        start_s = time.monotonic()
+        subprocess.run(
+            [TOOLS, "train", "photographs", "-o", "new"], cwd=folder, check=True, capture_output=True
+        )
+        seconds = time.monotonic() - start_s
+        model = Model.load(Path(folder, "new"))
+    assert model.network
+    return seconds, len(model.classes), model.network.accuracy[-1][-1]

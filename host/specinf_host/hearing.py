@@ -1,0 +1,70 @@
+"""What `--audio` and `--windows` say: which node hears which fast stream, and where its windows lie."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from specinf_host import links
+from specinf_host.audio import SoundFile
+from specinf_host.errors import UserError
+from specinf_host.options import EVERY_NODE
+from specinf_host.ports import Port
+
+MICROPHONE = Port("mic")
+LONGEST_WINDOW_S = 60
+
+Source = Port | SoundFile
+
+
+def parse_sources(texts: Sequence[str], ports: Sequence[Port]) -> dict[str, Source]:
+    """By node, the source in each `[NODE=]mic|FILE|PORT`."""
+    sources = {node: _source(source) for node, source in (_split(text, ports) for text in texts)}
+    if len(sources) < len(texts):
+        raise UserError("a node hears one source: give each --audio to a node of its own, as NODE=SOURCE")
+    return sources
+
+
+def _split(text: str, ports: Sequence[Port]) -> tuple[str, str]:
+    prefix, equals, source = text.partition("=")
+    if not equals or Path(text).exists() or Port(prefix).is_broker:
+        return EVERY_NODE, text
+    for port in ports:
+        if prefix in (port.node, port.address):
+            return port.node, source
+    if any(port.is_broker for port in ports):  # its nodes are not known yet
+        return prefix, source
+    raise UserError(f"--audio is for {prefix}, which is none of the nodes: spell it as its port is")
+
+
+def _source(text: str) -> Source:
+    path = Path(text)
+    if Port(text) == MICROPHONE or links.scheme_of(text) or re.fullmatch(r"COM\d+", text, re.IGNORECASE):
+        return Port(text)
+    if path.is_char_device():
+        return Port(text)
+    if path.is_file():
+        return SoundFile(path)
+    raise UserError(f"no sound file or port at {text}: give --audio a file, a node's port, or mic")
+
+
+def read_windows(path: Path) -> list[tuple[float, float]]:
+    """Start and end, in seconds, from the columns so named or else from a table's only two of numbers."""
+    from specinf_host.tables import read_table, words
+
+    table = read_table(path)
+    start, end = table.find("start", "begin", "onset", "from"), table.find("end", "stop", "offset", "to")
+    if start is None or end is None:
+        numeric = [column for column in range(len(table.names)) if table.is_numeric(column)]
+        if len(numeric) != 2 or any(table.names):
+            raise UserError(f"{path} does not say where windows lie: name two of its columns start and end")
+        start, end = numeric
+    starts, ends = (
+        table.numbers(column) / (1000 if {"ms", "milliseconds"} & {*words(table.names[column])} else 1)
+        for column in (start, end)
+    )
+    for row, (start_s, end_s) in enumerate(zip(starts, ends, strict=True)):
+        if not 0 <= start_s < end_s:
+            raise table.error(row, end, "does not end a window: give a start from 0 on, and a later end")
+        if end_s - start_s > LONGEST_WINDOW_S:
+            raise table.error(row, end, f"makes a window of over {LONGEST_WINDOW_S} s: give times in seconds")
+    return list(zip(starts.tolist(), ends.tolist(), strict=True))

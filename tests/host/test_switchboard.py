@@ -1,0 +1,26 @@
+import asyncio
+
+from specinf_host import switchboard
+from specinf_host.clock import Clock
+from specinf_host.connection import Connection
+from specinf_host.switchboard import Line
+
+
+def test_an_announced_sleep_is_no_news_until_the_node_oversleeps(monkeypatch):
+    monkeypatch.setattr(switchboard, "WAKE_GRACE_S", 0)
+    said = []
+
+    async def scene():
+        clock, connection = Clock(), Connection("node")
+        line = Line("node", connection, lambda notice, now: said.append((notice.kind, notice.text)), clock)
+        for asleep_s in (60, 0.5):
+            line.opened(lambda data: None, None)
+            connection.asleep_until = clock.now() + asleep_s
+            line.closed("unplugged")
+        await asyncio.sleep(0.6)
+        line.opened(lambda data: None, None)
+        line.closed("unplugged")
+
+    asyncio.run(scene())
+    assert [kind for kind, _ in said] == ["opened", "gone", "opened", "gone"]
+    assert [text for kind, text in said if kind == "gone"] == ["it has not woken", "unplugged"]
