@@ -37,11 +37,11 @@ def opened(browser, url):
 
 
 @contextmanager
-def served_by(*arguments):
+def served_by(*arguments, after="http"):
     command = command_line("specinf-host", *arguments)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         try:
-            yield re.search(r"http://\S+", process.stderr.readline())[0]
+            yield re.search(r"http://\S+", next(line for line in process.stderr if after in line))[0]
         finally:
             process.kill()
 
@@ -134,3 +134,9 @@ def test_a_record_is_shown(browser, tmp_path):
         page.keyboard.press("ArrowLeft")
         expect(page.locator("#title")).to_contain_text("window 4")
         expect(page.locator("#frame")).to_have_js_property("naturalWidth", 32)
+
+
+def test_a_replay_opens_on_a_rollback(browser):
+    with served_by("replay", "--view", after="stays up") as url, opened(browser, url) as page:
+        expect(page.locator("#life .rollback").first).to_be_visible()
+        expect(page.locator("#facts dd").first).to_have_text(re.compile(r"\d\.\d\d V"))

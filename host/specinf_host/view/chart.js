@@ -1,4 +1,4 @@
-// A node's windows over time: its voltage as a line, the share of each exit as bars, and a dot for each rollback.
+// A node's windows over time: its voltage as a line, the exits' shares as bars, and rollbacks as dots.
 
 const LEFT = 44;
 const VOLTS = { top: 8, bottom: 78 };
@@ -28,7 +28,8 @@ export function drawChart(canvas, windows, current, clock) {
 
   const powered = windows.filter(({ last }) => last.volts !== null);
   const volts = powered.map(({ last }) => last.volts);
-  const [low, high] = [Math.floor(Math.min(...volts) * 10) / 10, Math.ceil(Math.max(...volts) * 10) / 10];
+  const low = Math.floor(Math.min(...volts) * 10) / 10;
+  const high = Math.ceil(Math.max(...volts) * 10) / 10;
   const y = (value) => VOLTS.bottom - ((value - low) / (high - low || 1)) * (VOLTS.bottom - VOLTS.top);
   use("line");
   for (const row of [VOLTS.top, VOLTS.bottom, EXITS.bottom]) pen.fillRect(LEFT, row, width, 1);
@@ -38,10 +39,12 @@ export function drawChart(canvas, windows, current, clock) {
   for (const { time, last } of powered) pen.lineTo(x(time), y(last.volts));
   pen.stroke();
 
-  for (const [column, here] of Map.groupBy(windows, ({ time }) => Math.round(x(time) / EXITS.pitch))) {
+  const columns = Map.groupBy(windows, ({ time }) => Math.round(x(time) / EXITS.pitch));
+  for (const [column, here] of columns) {
     let bottom = EXITS.bottom;
     for (const exit of [null, 1, 2, 3]) {
-      const tall = (EXITS.height * here.filter(({ last }) => (last.exit || null) === exit).length) / here.length;
+      const count = here.filter(({ last }) => (last.exit || null) === exit).length;
+      const tall = (EXITS.height * count) / here.length;
       use(exit ? `exit${exit}` : "line");
       pen.fillRect((column - 0.5) * EXITS.pitch, (bottom -= tall), EXITS.pitch - 1, tall);
     }

@@ -57,11 +57,12 @@ function clock(seconds) {
 
 const bytes = (steps) => steps.reduce((sum, step) => sum + step.bytes, 0);
 const percent = (fraction) => `${Math.round(100 * fraction)} %`;
-const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+const counted = ([noun, count]) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 const position = () => (chosen === null ? windows.length - 1 : windows.indexOf(known.get(chosen)));
-const nextRollback = () => windows.find((window, index) => index > position() && window.rolledBack);
-const sharpestRollback = () =>
-  windows.filter((window) => window.rolledBack).sort((one, other) => one.layers.length - other.layers.length).at(-1);
+const atEnd = () => position() === windows.length - 1;
+const nextRollback = () => windows.slice(position() + 1).find((window) => window.rolledBack);
+const surestRollback = () =>
+  windows.filter((each) => each.rolledBack).sort((a, b) => b.last.confidence - a.last.confidence)[0];
 
 function renderNodes() {
   const build = () => make("button", "", picture(), ...["b", "span", "small"].map((t) => make(t, "clipped")));
@@ -75,8 +76,8 @@ function renderNodes() {
     health.textContent = trouble ?? (volts === null ? "steady power" : `${volts.toFixed(2)} V`);
   });
   const total = (field) => state.nodes.reduce((sum, each) => sum + each[field], 0);
-  const totals = [[state.nodes.length, "node"], [total("commits"), "commit"], [total("rollbacks"), "rollback"]];
-  $("totals").textContent = totals.map((pair) => counted(...pair)).join(" · ");
+  const totals = { node: state.nodes.length, commit: total("commits"), rollback: total("rollbacks") };
+  $("totals").textContent = Object.entries(totals).map(counted).join(" · ");
   $("model").textContent = state.model;
 }
 
@@ -109,11 +110,13 @@ function renderWindow(window) {
     "Link losses": lost.join(", ") || "none",
     "Clock offset": offset_ms === null ? "not measured" : `${Math.round(offset_ms)} ms`,
   };
-  fill($("facts"), Object.entries(facts), () => make("div", "", make("dt", ""), make("dd", "")), (item, fact) => {
+  const pair = () => make("div", "", make("dt", ""), make("dd", ""));
+  fill($("facts"), Object.entries(facts), pair, (item, fact) => {
     [item.firstChild.textContent, item.lastChild.textContent] = fact;
   });
 
-  fillTiles($("layers"), Array.from({ length: window.of }, (_, index) => layerTile(window, index, layers.length)));
+  const tiles = Array.from({ length: window.of }, (_, index) => layerTile(window, index, layers.length));
+  fillTiles($("layers"), tiles);
 }
 
 // The frame after one more layer, in the colour of any event that it caused.
@@ -155,7 +158,7 @@ function render() {
     choose: () => choose(each),
   })));
   $("back").disabled = position() <= 0;
-  $("forward").disabled = position() === windows.length - 1;
+  $("forward").disabled = atEnd();
   $("rollback").disabled = !windows.some((each) => each.rolledBack);
   $("play").textContent = player ? "Pause" : "Play";
   $("follow").ariaCurrent = chosen === null;
@@ -175,9 +178,9 @@ function advance() {
   const window = known.get(shown.key);
   const latest = windows.at(-1);
   if (window && !shown.held && shown.step < window.steps.length - 1) shown.step += 1;
-  else if (chosen === null && latest && latest !== window && !shown.resting) shown.resting = true;
-  else if (chosen === null && latest && latest !== window) shown = { key: latest.key, step: firstPicture(latest) };
-  else return;
+  else if (chosen !== null || !latest || latest === window) return;
+  else if (window && !shown.rested) shown.rested = true; // one more beat on the commit
+  else shown = { key: latest.key, step: firstPicture(latest) };
   render();
 }
 
@@ -190,9 +193,9 @@ function selectNode(name) {
 
 function setPlaying(playing) {
   clearInterval(player);
-  const playNext = () => (position() < windows.length - 1 ? choose(windows[position() + 1]) : setPlaying(false));
+  const playNext = () => (atEnd() ? setPlaying(false) : choose(windows[position() + 1]));
   player = playing ? setInterval(playNext, PLAY_MS) : null;
-  if (playing && position() === windows.length - 1) choose(windows[0]);
+  if (playing && atEnd()) choose(windows[0]);
   render();
 }
 
@@ -218,7 +221,7 @@ async function poll() {
     state = answer;
     since = answer.revision;
     absorb(answer.windows, answer.oldest);
-    if (!answer.live && !asked.since) choose(sharpestRollback());
+    if (!answer.live && !asked.since) choose(surestRollback());
     if (node === null && state.nodes.length) selectNode(state.nodes[0].name);
     else render();
   }
@@ -238,7 +241,9 @@ $("chart").onpointerdown = $("chart").onpointermove = (event) => {
   if (window) choose(window, window.steps.length - 1);
 };
 const BUTTON_OF_KEY = { ArrowLeft: "back", ArrowRight: "forward", r: "rollback", p: "play", End: "follow" };
-addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || $(BUTTON_OF_KEY[event.key])?.click());
+addEventListener("keydown", ({ key, ctrlKey, metaKey, altKey }) => {
+  if (!(ctrlKey || metaKey || altKey)) $(BUTTON_OF_KEY[key])?.click();
+});
 
 setInterval(advance, STEP_MS);
 poll();
