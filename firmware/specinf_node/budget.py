@@ -3,19 +3,15 @@
 from specinf_node.compat import const
 
 MOST_ENERGY = const((1 << 25) - 1)  # more than any capacitor holds
+COVERED = const(16)
 
 _DAY_MS = const(8 * 3600 * 1000)  # a bright spell this long is taken for a day, with a night of twice that
-_CAUTION = const(4)  # how many times a shortfall is kept in hand, up to a night's
+
+# Tuned on validation images and on the first days of the long traces.
+_CAUTION = const(4)  # times a shortfall is kept in hand, up to a night's
 _FORGETTING = const(8)  # periods in which the reserve shrinks by one lean answer
-_LEAST_HORIZON = const(24)
-_BEYOND = const(2)
-_FILL = const(4)
-_DRAIN = const(1)
-_MEMORY = const(32)
-_MINMEM = const(4)
-_BRIM = const(4)
-_OPTIMISM = const(2)
-_FADE = const(4)
+_HASTE = const(4)  # times faster that a reserve is made good than an excess is spent
+_LEAST_HORIZON = const(24)  # periods over which either is spread
 
 
 class Budget:
@@ -28,56 +24,54 @@ class Budget:
     def __init__(self, period_ms: int, room: int, lean: int) -> None:
         """`room` is what the store can give, and `lean` the cost of a period with the cheapest answer."""
         self.income = 0  # for each period
-        self.dark_periods = 0
+        self.dark_periods = 0  # since `income` was last above `lean`
+        self.cover = 0  # of the coming shortage by the store, out of COVERED, at the last `surplus`
         self._period_ms = period_ms
-        self._room = room
+        self._full = room - (room >> 7)
+        self._brim = room - (room >> 4)
         self._lean = lean
-        self._memory = min(max(room // lean // _MEMORY, _MINMEM), 128)  # a small store must react quickly
+        self._most_periods = MOST_ENERGY // lean
         self._night_periods = 2 * _DAY_MS // period_ms
-        self._night = min(self._night_periods, MOST_ENERGY // lean) * lean
+        self._night = self._lean_for(self._night_periods)
+        self._memory = min(max(room // lean >> 5, 4), 128)  # periods; a small store must react quickly
         self._total = 0  # `income` times `_memory`
         self._bright_ms = 0
         self._shortfall = 0  # of the harvest against `lean`, in the present shortage
-        self._reserve = 0
+        self._reserve = min(room >> 2, self._night)
 
     def observe(self, gain: int, periods: int, spare: int) -> None:
         """Take in what some periods have brought, and what the store now holds."""
-        lean = self._lean
+        needed = self._lean_for(periods)
+        shortfall = self._shortfall
+        if spare > self._full:
+            gain += 2 * needed  # a full store hides how much more there was
+            shortfall = 0
+        self._shortfall = shortfall = min(max(shortfall + needed - gain, 0), MOST_ENERGY)
+
         memory = self._memory
-        needed = min(periods, MOST_ENERGY // lean) * lean
-        if spare > self._room - (self._room >> 7):
-            gain += _OPTIMISM * needed  # a full store hides how much more there was
-            self._shortfall = 0
         total = self._total + gain - self.income * periods if periods < memory else gain // periods * memory
         self._total = total = min(max(total, -MOST_ENERGY), MOST_ENERGY)
         self.income = total // memory
-        self._shortfall = min(max(self._shortfall + needed - gain, 0), MOST_ENERGY)
-        feared = max(
-            min(self._shortfall * _CAUTION, self._night), self._shortfall + (self._shortfall >> _BEYOND)
-        )
-        reserve = max(self._reserve - needed // _FORGETTING, feared)
-        elapsed_ms = periods * self._period_ms
-        if self.income > lean:
+
+        feared = max(min(shortfall * _CAUTION, self._night), shortfall + (shortfall >> 2))
+        if self.income > self._lean:
             self.dark_periods = 0
-            self._bright_ms = min(self._bright_ms + elapsed_ms, _DAY_MS)
-            day = self._bright_ms // (_DAY_MS >> 8)
-            reserve = max(
-                reserve, min(self._night_periods * (day * day >> 8) >> 8, MOST_ENERGY // lean) * lean
-            )
+            self._bright_ms = min(self._bright_ms + periods * self._period_ms, _DAY_MS)
+            day = self._bright_ms // (_DAY_MS >> 8)  # in 256ths; its square leaves brief spells out
+            feared = max(feared, self._lean_for(self._night_periods * (day * day >> 8) >> 8))
         else:
             self.dark_periods = min(self.dark_periods + periods, MOST_ENERGY)
-            self._bright_ms = max(self._bright_ms - elapsed_ms * _FADE, 0)
-        self._reserve = min(reserve, MOST_ENERGY)
+            self._bright_ms = max(self._bright_ms - 4 * periods * self._period_ms, 0)
+        self._reserve = min(max(self._reserve - needed // _FORGETTING, feared), MOST_ENERGY)
 
     def surplus(self, spare: int) -> int:
         """What this scene may spend beyond the cheapest answer."""
-        lean = self._lean
-        brim = self._room - (self._room >> _BRIM)
         ahead = max(self._reserve - self._shortfall, self._reserve >> 2)
-        horizon = _LEAST_HORIZON + min(ahead, brim) // lean
-        excess = spare - min(ahead, brim)
-        surplus = max(self.income - lean, 0) + excess * (_DRAIN if excess > 0 else _FILL) // horizon
-        return max(surplus, 0) + (max(spare - brim, 0) >> 1)
+        self.cover = min(spare // (ahead // COVERED + 1), COVERED)
+        kept = min(ahead, self._brim)
+        excess = spare - kept if spare > kept else (spare - kept) * _HASTE
+        surplus = max(self.income - self._lean, 0) + excess // (_LEAST_HORIZON + kept // self._lean)
+        return max(surplus, 0) + (max(spare - self._brim, 0) >> 1)  # what may spill is spent first
 
     def packed(self) -> int:
         """What is worth keeping through a deep sleep, in 30 bits."""
@@ -88,3 +82,6 @@ class Budget:
         self._total = ((packed & 0xFFFF) - 0x8000 << 10) + 512
         self.income = self._total // self._memory
         self.dark_periods = 0 if self.income > self._lean else self._reserve // self._lean
+
+    def _lean_for(self, periods: int) -> int:
+        return min(periods, self._most_periods) * self._lean

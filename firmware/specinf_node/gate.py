@@ -7,8 +7,8 @@ Energy is counted in the capacitor's own unit, the square millivolt, so a readin
 Every number stays below 2^30, where MicroPython would start to allocate.
 """
 
-from specinf_node.budget import MOST_ENERGY, Budget
-from specinf_node.compat import const
+from specinf_node.budget import COVERED, MOST_ENERGY, Budget
+from specinf_node.compat import const, micropython
 from specinf_node.network import CERTAIN
 
 TYPE_CHECKING = False
@@ -30,8 +30,7 @@ _MARGIN = const(10)  # added to `_dearness` before anything is started
 _KNEE = const(5)
 _KNEE_WORTH = const(1400)  # the doubt that a knee of energy must remove when the surplus is least
 _CONSULTATION_BYTES = const(640)  # the bytes, at the price, that the doubt must be worth to offer layers
-_LEVEL_GAIN = const(16)
-_BYTE_WEIGHT = const(16)
+_HOPE = const(10)  # the 16ths by which the top price falls when the store covers the coming shortage
 
 _MOST_PERIODS = const(255)  # of one sleep
 _LONGEST_NAP_MS = const(15 * 60 * 1000)
@@ -40,20 +39,24 @@ _LEAST_DEEP_MS = const(1000)  # some boards set no alarm for less
 _BURST_BOOTS = const(16)  # a deep sleep that is not the rule gathers this many times what its boot costs
 
 
+@micropython.viper
 def _portion(energy: int, numerator: int, denominator: int) -> int:
-    """`energy * numerator / denominator`, at most MOST_ENERGY or so, for a small fraction."""
+    """`energy * numerator / denominator`, for a small fraction. It stops at about MOST_ENERGY."""
     whole = energy // denominator
-    if numerator and whole > MOST_ENERGY // numerator:
-        return MOST_ENERGY
+    most = int(MOST_ENERGY)
+    if numerator > 0 and whole > most // numerator:
+        return most
     return whole * numerator + energy % denominator * numerator // denominator
 
 
+@micropython.viper
 def _ratio(part: int, whole: int, scale: int) -> int:
     """`part * scale / whole`, at most 65535, for two energies and a scale up to CERTAIN."""
     while part >> 17:
         part >>= 1
         whole >>= 1
-    return min(part * scale // (whole or 1), 65535)
+    ratio = part * scale // (whole if whole else 1)
+    return ratio if ratio < 65535 else 65535
 
 
 def _level_price(model: "NodeModel", level: int) -> int:
@@ -64,7 +67,7 @@ def _level_price(model: "NodeModel", level: int) -> int:
         extra += model.STAGE_INSTRUCTIONS[level][stage] - model.STAGE_INSTRUCTIONS[level - 1][stage]
         gain = model.ACCURACY[level][stage] - model.ACCURACY[level - 1][stage]
         price = max(price, gain * 1000 // max(extra // 1000, 1))
-    return price * _LEVEL_GAIN // 16
+    return price
 
 
 class Gate:
@@ -181,10 +184,7 @@ class Gate:
             return network.worth_deeper(self.price)
         if network.worth_deeper(self.price) and self._spend(self._stages[network.level][network.exit]):
             return True
-        if (
-            CERTAIN - network.confidence
-            < self.byte_price * _CONSULTATION_BYTES // PRICED_BYTES * 16 // _BYTE_WEIGHT
-        ):
+        if CERTAIN - network.confidence < self.byte_price * _CONSULTATION_BYTES // PRICED_BYTES:
             self.listen_ms = self.byte_price = 0
         return False
 
@@ -225,13 +225,13 @@ class Gate:
     def _choose(self, spare: int) -> bool:
         """Set the prices, and take the best level that is worth them."""
         surplus = self._budget.surplus(spare)
-        # With no surplus, energy is worth the answers that it could give. Then the price falls as a square.
-        price = self._top_price
+        # Energy that will run out is worth the answers that it could give. A surplus lowers that as a square.
+        price = self._top_price - self._top_price * self._budget.cover * _HOPE // (16 * COVERED)
         if surplus:
             thrift = _ratio(self._knee, self._knee + surplus, 256)
             price = min(price, _ratio(self._million, self._knee, _KNEE_WORTH * thrift * thrift >> 16))
         self.price = price
-        self.byte_price = _ratio(self._bytes, self._million, min(price * _BYTE_WEIGHT >> 4, CERTAIN))
+        self.byte_price = _ratio(self._bytes, self._million, min(price, CERTAIN))
         level = len(self._stages) - 1
         while level and (price > self._level_prices[level] or self._stages[level][0] > self._left):
             level -= 1

@@ -44,6 +44,11 @@ def test_a_table_with_no_header_keeps_its_first_row(saved):
     assert table.numbers(0).tolist() == [0.5, 1.5]
 
 
+def test_a_title_and_a_header_may_have_just_one_row_below_them(saved):
+    table = read_table(saved("My labels\n\nLabel;Start (s);End (s)\r\nfox;0,5;61,25\r\n;;\r\n"))
+    assert table.numbers(table.find("end")).tolist() == [61.25]
+
+
 def test_empty_cells_are_gaps_only_if_asked(saved):
     table = read_table(saved("t,x\n0,\n1,n/a\n2,3\n3,4\n4,5\n"))
     assert np.array_equal(table.numbers(1, gaps=True), [np.nan, np.nan, 3, 4, 5], equal_nan=True)

@@ -1,6 +1,6 @@
 """specinf-host replay."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -44,27 +44,28 @@ def command(
     from specinf_host.replay.timeline import Timeline
 
     model = Model.load(options["model"])
-    is_demo = trace is None and options["images"] is None
-    if trace is None and options["board"] == "reference":
+    built_in = trace is None and options["images"] is None
+    tiny_cell = trace is None and options["board"] == "reference"
+    narrated = built_in and tiny_cell and policy == "price" and not (as_json or summary_only or report)
+    if tiny_cell:
         options |= {name: options[name] or value for name, value in demo.PARTS.items()}
     deployment = load_deployment(trace or demo.SUNLIGHT, options)
-    scenes = demo.scenes_with_sounds(model) if is_demo else Scenes.load(options["images"], model)
+    scenes = demo.scenes_with_sounds(model) if built_in else Scenes.load(options["images"], model)
     if compare or policy != "price":
         scenes.need_labels("to compare policies")
     if report and (policy == "bound" or not report.parent.is_dir()):
         raise UserError(f"cannot write {report}: give a folder that exists, and a policy other than bound")
-    narrated = is_demo and not (as_json or summary_only or report or policy == "bound")
 
     observers: list[Observer] = []
+    timeline = Timeline(deployment, len(model.levels), demo.SLICES if narrated else None)
     if narrated:
         demo.print_introduction(deployment)
         observers.append(watch := demo.RollbackWatch(deployment, scenes))
     else:
-        for line in wording.setting(deployment, scenes):
-            click.echo(line, err=as_json)
-        if not (summary_only or (is_demo and not as_json)):
-            observers.append(wording.EventPrinter(deployment.trace, as_json))
-    timeline = Timeline(deployment, len(model.levels), demo.SLICES if narrated else None)
+        click.echo("\n".join(wording.setting(deployment, scenes)), err=as_json)
+    prints_events = not summary_only and (as_json or not built_in)
+    if prints_events:
+        observers.append(wording.EventPrinter(deployment.trace, as_json))
 
     with ExitStack() as stack:
         if view:
@@ -72,12 +73,14 @@ def command(
 
             observers.append(stack.enter_context(serving(model)))
         comparison = Comparison(deployment, scenes)
-        summaries = [
-            comparison.watch(policy, Observers(*observers), timeline if narrated or report else None)
-        ]
+        with nullcontext() if prints_events else wording.busy("Replaying"):
+            summaries = [
+                comparison.watch(policy, Observers(*observers), timeline if narrated or report else None)
+            ]
         if narrated:
             demo.print_day(deployment, timeline, watch)
-        summaries += [comparison.summary(name) for name in POLICIES if compare and name != policy]
+        with wording.busy("Tuning the rivals"):
+            summaries += [comparison.summary(name) for name in POLICIES if compare and name != policy]
         if as_json:
             for summary in summaries:
                 print_json(summary.fields())
@@ -88,6 +91,4 @@ def command(
 
             write_report(report, deployment, scenes, timeline, summaries)
         if narrated:
-            click.echo(
-                "\nNext: add --compare, --view or --report page.html, or give a trace of your own site."
-            )
+            click.echo("\nNext: add --compare, --view or --report page.html, or give your own trace.")

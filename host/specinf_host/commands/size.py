@@ -35,9 +35,6 @@ def command(
     The default goal is nine tenths of the answers that any parts could give. If no parts meet the goal,
     the exit status is 1.
     """
-    from rich.console import Console
-    from rich.progress import track
-
     from specinf_host.power.timestamps import DAY_S
     from specinf_host.replay import Scenes, wording
     from specinf_host.replay.sizing import Goal, Sweep, smallest
@@ -50,8 +47,7 @@ def command(
     scenes = Scenes.load(options["images"], options["model"])
     if correct_per_day:
         scenes.need_labels("for --correct-per-day")
-    for line in wording.setting(largest, scenes, sizing=True):
-        click.echo(line, err=as_json)
+    click.echo("\n".join(wording.setting(largest, scenes, sizing=True)), err=as_json)
     if shortfall := wording.sleep_shortfall(largest):
         give_up(shortfall)
 
@@ -62,10 +58,8 @@ def command(
         goal = Goal(max(round(DEFAULT_SHARE * sweep.most_answered()), 1))
     click.echo(f"Goal: {wording.counts(goal.answered, goal.correct, largest)}.", err=as_json)
 
-    searches = sweep.searches(goal)
-    errors = Console(stderr=True)
-    progress: dict[str, Any] = {"console": errors, "transient": True, "disable": not errors.is_terminal}
-    fits = list(track(sweep.fits(goal, searches), "Replaying", len(searches), **progress))
+    with wording.busy("Replaying"):
+        fits = sweep.fits(goal)
     kept = smallest(fits, goal)
     if not kept:
         give_up(wording.unmet(fits, sweep.most_answered()))

@@ -11,9 +11,9 @@ from specinf_host.power.profile import Curve, Profile
 from specinf_node.gate import PRICED_BYTES
 
 # The firmware's own work beside the network, counted on the emulated Cortex-M4 with BLE's encryption.
-WAKE_INSTRUCTIONS = 20_000  # a turn in which the gate says no
-START_INSTRUCTIONS = 620_000  # building the node, and the handshake
-RESULT_INSTRUCTIONS = 154_000  # with its acknowledgement
+WAKE_INSTRUCTIONS = 50_000  # the gate's, in any turn
+START_INSTRUCTIONS = 950_000  # building the node and its gate, and the handshake
+RESULT_INSTRUCTIONS = 147_000  # with its acknowledgement
 LAYER_INSTRUCTIONS = 160_000  # with its request
 LAYER_BYTE_INSTRUCTIONS = 1_200  # coding and encrypting
 

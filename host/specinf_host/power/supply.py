@@ -6,6 +6,7 @@ an exponential, and every threshold's crossing has a closed form. Time therefore
 
 from dataclasses import dataclass
 from math import expm1, inf, log1p, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -45,8 +46,8 @@ class Supply:
         self.history_j = np.zeros(len(times_s))  # the store at each of `times_s` that has passed
         self._span = 0
         # A memoryview's items are plain floats, which are several times quicker than NumPy's.
-        self._ends_s = memoryview(np.append(times_s[1:], inf))
-        self._boosted_w = memoryview(self.boosted_w)
+        self._ends_s: Any = np.append(times_s[1:], inf).data
+        self._boosted_w: Any = self.boosted_w.data
         self._used_j = dict.fromkeys(ACCOUNTS, 0.0)
         self._lost_j = dict.fromkeys(LOSSES, 0.0)
 
@@ -79,7 +80,7 @@ class Supply:
         if self.stored_j <= load.cutoff_j:
             return duration_s
         series_w = load.store_w**2 * self.profile.series_ohms * self.capacitor_f / (2 * self.stored_j)
-        self._run(load.store_w + series_w, min(stop_s, self.end_s), load.cutoff_j, inf)
+        self._run(load.store_w + series_w, stop_s if stop_s < self.end_s else self.end_s, load.cutoff_j, inf)
         fed_s = self.now_s - start_s
         self._used_j[load.account] += load.board_w * fed_s
         self._lost_j["converter"] += (load.store_w - load.board_w) * fed_s
@@ -93,7 +94,7 @@ class Supply:
             if self.stored_j < cold_j:
                 self._run_cold(cold_j)
             else:
-                self._run(0, self.end_s, cold_j * (1 - 1e-9), on_j)
+                self._run(0, self.end_s, cold_j - 1e-9 * on_j, on_j)
 
     def mark(self) -> tuple[float, int, dict[str, float], dict[str, float]]:
         return self.now_s, self._span, dict(self._used_j), dict(self._lost_j)
@@ -128,7 +129,7 @@ class Supply:
     def _run(self, drawn_w: float, stop_s: float, low_j: float, high_j: float) -> None:
         """Move on to `stop_s`, or to where the store falls to `low_j` or rises to `high_j`."""
         now_s, stored_j, span, rate = self.now_s, self.stored_j, self._span, self.leak_rate
-        top_j = min(high_j, self.full_j)
+        top_j = high_j if high_j < self.full_j else self.full_j
         while now_s < stop_s:
             span_end_s = self._ends_s[span]
             next_s = span_end_s if span_end_s < stop_s else stop_s

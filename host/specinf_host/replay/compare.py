@@ -82,7 +82,7 @@ class Comparison:
 
     @cached_property
     def _frontier(self) -> Frontier:
-        return frontier_of(self._scenes, min(self._deployment.scenes, len(self._scenes.images)))
+        return frontier_of(self._scenes, self._deployment.scenes)
 
     @cached_property
     def _foresight(self) -> Foresight:

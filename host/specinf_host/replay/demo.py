@@ -19,8 +19,8 @@ from specinf_host.replay.timeline import Timeline
 
 FOLDER = PHOTOGRAPHS.parent
 SUNLIGHT = FOLDER / "sunlight.csv"
-PARTS = {"period_s": 15.0, "capacitor_f": 0.0047, "panel_cm2": 0.02}
-SLICES = 36
+PARTS = {"period_s": 15.0, "capacitor_f": 0.001, "panel_cm2": 0.01}
+SLICES = 48
 BAR_CELLS = 12
 COLOURS = ("blue", "cyan", "green")  # from the cheapest level or exit up
 
@@ -58,12 +58,13 @@ class RollbackWatch(Observer):
 
 
 def print_introduction(deployment: Deployment) -> None:
-    Console(highlight=False, width=min(Console().width, 100)).print(
-        "[bold]specinf: a camera that lives on sunlight[/]\n"
-        f"The real firmware and host run through 20 January 2022 in Golden, Colorado, on "
-        f"{wording.parts(deployment)}. A photograph comes every {deployment.period_s:g} s. With more sun, the "
-        "node keeps more of the picture ([bold]level[/]) and runs deeper ([bold]exit[/]). The board is "
-        "hypothetical and its energy is modelled.\n"
+    _console().print(
+        "[bold]specinf: a camera that lives on sunlight[/]\n\n"
+        "The real firmware and host go through 20 January 2022 in Golden, Colorado, on "
+        f"{wording.parts(deployment)}. Every {deployment.period_s:g} s one of twenty photographs comes into "
+        "view, and the host hears the cats and dogs. With more sun the node keeps more of the picture "
+        "(its [bold]level[/]) and runs its network further (its [bold]exit[/]). The board is hypothetical, "
+        "and its energy is modelled.\n"
     )
 
 
@@ -84,16 +85,20 @@ def print_day(deployment: Deployment, timeline: Timeline, watch: RollbackWatch) 
             _mix(timeline.exits[row], 1),
             f"{timeline.correct[row] / answered:.0%}" if answered else "",
         )
-    console = Console(highlight=False)
+    console = _console()
     console.print(table)
     if watch.events:
         console.print(
-            f"\nThe host speculates at once, and asks for layers of the frame when in doubt. It rolled back "
-            f"{timeline.rollbacks.sum()} labels; at {wording.clock(deployment.trace, watch.at_s)} it went like this:",
-            width=min(console.width, 100),
+            "\nThe host speculates at once, and asks for layers of the frame when they are worth their price. "
+            f"It made {timeline.rollbacks.sum()} rollbacks. The first to mend a label was at "
+            f"{wording.clock(deployment.trace, watch.at_s)}:\n"
         )
         for event in watch.events:
             console.print(Text.from_ansi(describe(event).removeprefix(event.node)), soft_wrap=True)
+
+
+def _console() -> Console:
+    return Console(highlight=False, width=min(Console().width, 90))
 
 
 def _key(name: str, first: int) -> Text:

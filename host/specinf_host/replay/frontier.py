@@ -74,7 +74,12 @@ class Frontier:
         return Point(joules + transform_j + costs.answer_j, accuracy)
 
 
-frontier_of = lru_cache(4)(Frontier)  # it takes seconds, and is the same for every trace
+_remembered = lru_cache(4)(Frontier)  # one takes seconds, and serves every trace
+
+
+def frontier_of(scenes: Scenes, count: int) -> Frontier:
+    """That of the first `count` scenes."""
+    return _remembered(scenes, min(count, len(scenes.images)))
 
 
 def _outcomes(scenes: Scenes, images: list[int], level: int) -> Outcomes:

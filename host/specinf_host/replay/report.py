@@ -34,7 +34,7 @@ _PAGE = """<!doctype html>
 <meta name="viewport" content="width=device-width">
 <title>specinf replay of {name}</title>
 <style>
-body {{ font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }}
+body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 60rem; margin: auto; padding: 1rem }}
 svg {{ width: 100%; height: auto }}
 table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .2rem 1.2rem .2rem 0; text-align: left; border-bottom: 1px solid #ddd }}
@@ -58,7 +58,9 @@ def write_report(
     """`timeline` is of the first of `summaries`."""
     profile, first = deployment.profile, summaries[0]
     figures = [
-        [key, str(getattr(profile, key)), *source] for key, source in profile.sources.items() if source[1]
+        [key, str(getattr(profile, key)).replace(".0,", ",").removesuffix(".0"), *source]
+        for key, source in profile.sources.items()
+        if source[1]
     ]
     with matplotlib.rc_context(_LOOK):  # type: ignore[arg-type]
         page = _PAGE.format(

@@ -7,12 +7,13 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from specinf_host.desktop_model import DesktopModel, read_stages
 from specinf_host.errors import UserError
 from specinf_host.frontend import camera_bytes
 from specinf_host.fusion import FusionModel
-from specinf_host.images import read_images
+from specinf_host.images import framed, read_images
 from specinf_host.model import SHIPPED, Model
 from specinf_host.power.costs import Costs
 from specinf_node.coder import LayerCoder
@@ -39,25 +40,26 @@ class Scenes:
 
     @classmethod
     def load(cls, path: Path | str | None = None, model: Model | str = "cifar10") -> "Scenes":
-        """With no path, the demonstration's twenty photographs."""
+        """With no path, the built-in photographs, each framed in three ways."""
         model = model if isinstance(model, Model) else Model.load(model)
         images = read_images([Path(path or PHOTOGRAPHS)], model.shape)
         spellings = {name.casefold(): name for name in model.classes}
         labels = [spellings.get((label or "").casefold()) for label in images.labels]
         if path is None and None in labels:
             raise UserError(f"the built-in photographs are not of {model.name}'s classes: give --images")
-        remarks = []
+        pixels, remarks = images.pixels, []
         if path is None:
             remarks.append(
                 f"The scenes are {len(labels)} built-in photographs: for a true accuracy, give --images."
             )
+            pixels, labels = _reframed(pixels), 3 * labels
         if images.skipped:
             remarks.append(f"{len(images.skipped)} files in {path} are no readable image, and are left out.")
         if None in labels:
             remarks.append(
                 f"{labels.count(None):,} images have none of the model's labels, so are never correct."
             )
-        return cls(model, images.pixels, labels, remarks=remarks)
+        return cls(model, pixels, labels, remarks=remarks)
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Scenes, (self.model, self.images, self.labels, self.sounds)
@@ -86,6 +88,13 @@ class Scenes:
 
     def _shuffled(self, deal: int) -> list[int]:
         return np.random.default_rng([SEED, deal]).permutation(len(self.images)).tolist()
+
+
+def _reframed(images: np.ndarray) -> np.ndarray:
+    """The images as they are, mirrored, and from closer, where they are harder to tell."""
+    rim = images.shape[1] // 6
+    closer = [framed(Image.fromarray(image[rim:-rim, rim:-rim].squeeze()), image.shape) for image in images]
+    return np.concatenate([images, images[:, :, ::-1], closer])
 
 
 class Kernels(DesktopModel):

@@ -3,7 +3,6 @@
 import math
 import os
 from bisect import bisect_left
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -50,8 +49,20 @@ class Sweep:
         foresights = (self._foresight(capacitor_f, self.panels_cm2[-1]) for capacitor_f in self.capacitors_f)
         return math.floor(max(foresight.plan(self._cheapest).answered for foresight in foresights))
 
-    def searches(self, goal: Goal) -> list[tuple[float, list[float]]]:
-        """Each capacitor that is worth trying, with the panels that the bound leaves open for it."""
+    def fits(self, goal: Goal) -> list[Fit]:
+        """For each capacitor worth trying, the smallest panel that meets the goal, or else the largest."""
+        searches = self._searches(goal)
+        workers = max(min(len(searches), os.cpu_count() or 1), 1)
+        with ProcessPoolExecutor(
+            workers, get_context("spawn"), _adopt, (self._largest, self._scenes)
+        ) as pool:
+            return [
+                (replace(self._largest, capacitor_f=capacitor_f, panel_cm2=panel_cm2), summary)
+                for capacitor_f, panel_cm2, summary in pool.map(partial(_search, goal), searches)
+            ]
+
+    def _searches(self, goal: Goal) -> list[tuple[float, list[float]]]:
+        """Capacitors, each with the panels that the bound leaves open for it."""
         firsts = [
             bisect_left(self.panels_cm2, True, key=partial(self._might_meet, goal, capacitor_f))
             for capacitor_f in self.capacitors_f
@@ -59,15 +70,6 @@ class Sweep:
         last = firsts.index(min(firsts)) + SPARE_CAPACITORS
         panels = [self.panels_cm2[first:] for first in firsts[: last + 1]]
         return [search for search in zip(self.capacitors_f, panels, strict=False) if search[1]]
-
-    def fits(self, goal: Goal, searches: list[tuple[float, list[float]]]) -> Iterator[Fit]:
-        """For each search, on all cores, the smallest panel that meets the goal, or else the largest."""
-        workers = max(min(len(searches), os.cpu_count() or 1), 1)
-        with ProcessPoolExecutor(
-            workers, get_context("spawn"), _adopt, (self._largest, self._scenes)
-        ) as pool:
-            for capacitor_f, panel_cm2, summary in pool.map(partial(_search, goal), searches):
-                yield replace(self._largest, capacitor_f=capacitor_f, panel_cm2=panel_cm2), summary
 
     def _foresight(self, capacitor_f: float, panel_cm2: float) -> Foresight:
         return Foresight(replace(self._largest, capacitor_f=capacitor_f, panel_cm2=panel_cm2))
@@ -78,7 +80,7 @@ class Sweep:
             return False
         if not goal.correct:
             return True
-        frontier = frontier_of(self._scenes, min(self._largest.scenes, len(self._scenes.images)))
+        frontier = frontier_of(self._scenes, self._largest.scenes)
         points = frontier.points(self._largest.true_costs, rivals.all_depths(self._scenes.kernels))
         return foresight.plan(points).with_luck(frontier.sample) >= goal.correct
 

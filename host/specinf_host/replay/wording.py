@@ -1,6 +1,7 @@
 """A replay's quantities and summaries, as people read them."""
 
 from rich.console import Console
+from rich.status import Status
 from rich.table import Table
 
 from specinf_host.events import Event, Notice
@@ -23,6 +24,11 @@ class EventPrinter(Observer):
 
     def event(self, event: Event | Notice, now: float) -> None:
         print_event(event, self._as_json, f"{clock(self._trace, now)}  ")
+
+
+def busy(text: str) -> Status:
+    """A spinner on standard error, if that is a terminal."""
+    return Console(stderr=True).status(text)
 
 
 def with_prefix(value: float, unit: str) -> str:
@@ -132,7 +138,7 @@ def sleep_shortfall(largest: Deployment) -> str | None:
 def unmet(fits: list[Fit], most_answered: int) -> str:
     if not fits:
         return (
-            f"No parts meet the goal: starting empty, no gate could answer over {most_answered:,} scenes here. "
+            f"No parts meet the goal. Starting empty, a node could answer {most_answered:,} scenes at most. "
             "Lower the goal, or give a longer --period."
         )
     deployment, summary = max(fits, key=lambda fit: (fit[1].correct, fit[1].answered))

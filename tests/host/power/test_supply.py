@@ -38,6 +38,12 @@ def test_it_switches_on_when_the_harvest_has_filled_it_that_far():
     assert supply.now_s == pytest.approx(0.045 / 0.875e-3)
 
 
+def test_an_empty_capacitor_in_the_dark_waits_to_the_end():
+    supply = steady(LOSSLESS, 0.01, 0)
+    supply.charge()
+    assert (supply.ended, supply.volts) == (True, 0)
+
+
 def test_a_cold_start_is_slow():
     supply = steady(replace(LOSSLESS, cold_volts=1.7), 0.01, 1e-3)
     supply.charge()

@@ -45,8 +45,8 @@ def test_correct_counts_commits_with_the_true_label():
 
 
 def test_every_image_is_shown_once_before_any_is_shown_again():
-    deals = [[photographs().image_of(scene) for scene in range(first, first + 20)] for first in (0, 20)]
-    assert sorted(deals[0]) == sorted(deals[1]) == list(range(20))
+    deals = [[photographs().image_of(scene) for scene in range(first, first + 60)] for first in (0, 60)]
+    assert sorted(deals[0]) == sorted(deals[1]) == list(range(60))
     assert deals[0] != deals[1]
 
 

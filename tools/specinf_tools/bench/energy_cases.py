@@ -32,9 +32,9 @@ TRACES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 HARVESTS = (0.5, 2.0)  # the mean, in cheapest answers a scene
 COST_ERRORS = (0.8, 1.2)
-LONGEST_DAYS = 7
-SHORT_SCENES = 3000
-SHORT_CAPACITOR = 4.7  # times the least that boots the board
+LONGEST_DAYS = 4
+SHORT_SCENES = 2000
+SHORT_CAPACITOR = 10  # times the least that boots the board
 SHORT_PERIODS_S = {"reference": 1.0}  # the others take longer than this to start
 OTHER_SHORT_PERIOD_S = 10.0
 STEPS_A_PERIOD = 10
@@ -105,7 +105,7 @@ def read_trace(data: Path, name: str) -> Trace:
 
 
 def _deployment(trace: Trace, scenes: Scenes, board: str, harvest: float) -> Deployment:
-    """A long trace's last week with the profile's parts, or a short trace repeated, at a set mean harvest."""
+    """A long trace's last days with the profile's parts, or a short trace repeated, at a set mean harvest."""
     profile = Profile.load(board)
     if trace.duration_s < SHORT_TRACE_S:
         period_s = SHORT_PERIODS_S.get(board, OTHER_SHORT_PERIOD_S)
