@@ -32,7 +32,7 @@ class Plan:
         if not (model.folder / FEATURES).is_file():
             raise UserError(f"the model {start} has no {FEATURES}: start from one that train has made")
         # The work grows with the square root of the data.
-        return cls(epochs or round(400 / math.sqrt(images), 1), model, mirror)
+        return cls(epochs or round(600 / math.sqrt(images), 1), model, mirror)
 
     def workplace(self, output: Path, data: Dataset) -> Path:
         """The folder for checkpoints. What an interrupted run left is kept if it had this plan and data."""
