@@ -3,7 +3,7 @@
 from array import array
 
 from specinf_node import packets
-from specinf_node.compat import const, ticks_add, ticks_diff
+from specinf_node.compat import const, heap_lock, heap_unlock, ticks_add, ticks_diff
 from specinf_node.sender import LayerSender
 from specinf_node.uplink import Uplink
 from specinf_node.wire import checksum
@@ -132,9 +132,24 @@ class Loop:
         self._silent_turns = turns + 1 if turns + 1 < 2 * _MOST_SKIPPED else _MOST_SKIPPED
         return not turns & turns - 1
 
+    def _wake(self) -> bool:
+        """Ask the gate whether to work. A locked heap keeps call frames on the stack, which is quicker."""
+        self.millivolts = self.board.millivolts()
+        heap_lock()
+        try:
+            return self.gate.wake(self.millivolts)
+        finally:
+            heap_unlock()
+
     def _rest_ms(self, woke_at: int) -> int:
         """Tell the gate how the turn has ended, and get its length of sleep."""
-        return self.gate.rest(self.board.millivolts(), ticks_diff(self.board.ticks_ms(), woke_at))
+        millivolts = self.board.millivolts()
+        awake_ms = ticks_diff(self.board.ticks_ms(), woke_at)
+        heap_lock()
+        try:
+            return self.gate.rest(millivolts, awake_ms)
+        finally:
+            heap_unlock()
 
     def _sleep(self, duration_ms: int, announce: bool) -> None:
         self._sender.forget_all()

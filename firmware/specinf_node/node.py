@@ -54,8 +54,7 @@ class Node(Loop):
         if self._wait_for_host and self._on_offer != _NO_WINDOW:
             self._listen(_STEADY_REPLY_MS)  # a host that has just come may want the last frame's layers
         woke_at = board.ticks_ms()
-        self.millivolts = board.millivolts()
-        if gate.wake(self.millivolts):
+        if self._wake():
             self._results_sent = 0
             if board.capture(self.pixels):
                 self.take_frame()
@@ -76,7 +75,6 @@ class Node(Loop):
 
         False if the scene has not changed, and so there is no result.
         """
-        # With the heap locked, calls keep their frames on the stack, which saves a search for free blocks.
         heap_lock()
         try:
             return self._answer(send)

@@ -46,8 +46,7 @@ class StreamingNode(Loop):
         woke_at = board.ticks_ms()
         if not self.captures or ticks_diff(woke_at, self._frame_due) > _MOST_LATE_MS:
             self._frame_due = woke_at
-        self.millivolts = board.millivolts()
-        if gate.wake(self.millivolts) and (gate.steady or gate.listen_ms):
+        if self._wake() and (gate.steady or gate.listen_ms):
             self.capture()
             self._frame_due = ticks_add(self._frame_due, self.model.FRAME_MS)
             for _ in range(_STEPS_WHEN_LATE):

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from specinf_host.connection import Connection
 from specinf_host.messages import Samples
 from specinf_node.packets import NUMBER_MASK
 from specinf_node.sampling import SamplingNode
-from support.world import KEY, BareStation, Faults, World
+from support.world import KEY, Faults, World
 
 
 class Ramp:
@@ -32,8 +31,7 @@ class Ramp:
 def sampling(**options):
     world = World(**options)
     world.node = SamplingNode(world, Ramp(world), world.key)
-    world.station = BareStation(Connection("imu", key=world.key))
-    return world
+    return world.start_bare_host()
 
 
 def numbers_heard(world, offset=0):
@@ -71,6 +69,5 @@ def test_the_count_goes_on_past_its_wrap():
 
 
 def test_a_restarted_host_takes_up_the_stream():
-    world = sampling().run(100)
-    world.station = BareStation(Connection("imu"))
+    world = sampling().run(100).start_bare_host()
     assert len(numbers_heard(world.run(100))) > 800

@@ -127,7 +127,7 @@ def test_a_client_without_the_key_changes_nothing(key):
     world.down.put(KNOCK)
     world.run()
     hello = next(packet.body for packet in packets_in(lines) if packet.salt == packets.OPEN_SALT)
-    session = Session(bytes(hello[3:]), key)
+    session = Session(bytes(hello[3:]), b"stranger", key)
     world.down.put(session.welcome + session.line(packets.ENOUGH, 2))
     session.channel.salt = channel.salt
     world.down.put(session.line(packets.ENOUGH, 2) + session.line(packets.MORE, 3, 0, 4))

@@ -1,10 +1,9 @@
 import pytest
 
-from specinf_host.connection import Connection
 from specinf_host.messages import Dropped, Enough, Layer, More, Progress
 from specinf_node.packets import LAYER_OVERHEAD, MAX_RING
 from support.toys import LAYERS, ToyStreamingModel, host_label, host_model, payload
-from support.world import BareStation, Faults, World
+from support.world import Faults, World
 
 LAST_FRAME = ToyStreamingModel.FRAMES - 1
 
@@ -27,8 +26,7 @@ def asked(world, *requests):
 @pytest.fixture
 def world():
     world = World(ToyStreamingModel(), wait_for_host=True)
-    world.station = BareStation(Connection("node", host_model(world.model)))
-    return world.run(10)
+    return world.start_bare_host(host_model(world.model)).run(10)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from specinf_host.connection.session import line_of
 from specinf_node import packets, wire
 from support.packet_fuzz import survive
 from support.toys import ToyModel, host_model
-from support.world import BareStation, World
+from support.world import World
 
 small_bodies = st.lists(st.integers(0, 13), max_size=8).map(bytes)
 
@@ -36,8 +36,7 @@ def test_an_unknown_model_is_refused_once_and_its_results_wait_for_the_right_hos
 
 
 def test_a_camera_is_refused_as_a_fast_stream():
-    world = World()
-    world.station = BareStation(Connection("microphone"))
+    world = World().start_bare_host()
     assert ["is a camera" in text for text in world.run(3).told("refused")] == [True]
 
 

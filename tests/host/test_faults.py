@@ -14,7 +14,7 @@ HARSH = Faults(loss=0.15, corruption=0.15, duplication=0.15, noise=0.1, stall=0.
 @pytest.mark.parametrize("faults", [FAULTS, HARSH], ids=["usual", "harsh"])
 def test_no_fault_gives_a_wrong_or_double_commit(faults, key):
     tally = FaultRun(seed=1, key=key, faults=faults).play(3000)
-    assert tally["committed"] > 2000
+    assert tally["committed"] > 1500
     assert all(tally[name] for name in ("brown-outs", "corrupt", "foreign", "lost", "committed as energy"))
     assert tally["hosts"] > 2
 

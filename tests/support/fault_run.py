@@ -55,11 +55,11 @@ class FaultRun(World):
 
     def _meddle(self):
         chance = self.dice.random()
-        if chance < 0.004:
+        if chance < 0.02:
             self.gate = self.dice.choice(POWERS)
             if self.node:
                 vars(self.node.gate).update({"deep": False, "listen_ms": 100, "generous": True} | self.gate)
-        elif not self.station and chance < 0.05:
+        elif not self.station and chance < 0.06:
             self.start_host(committed=self.committed)
 
     def _calm_down(self):

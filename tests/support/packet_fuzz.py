@@ -1,11 +1,10 @@
 """Gives arbitrary bytes to both ends of a live session, raw and inside packets with a sound checksum."""
 
-from specinf_host.connection import Connection
 from specinf_host.connection.session import line_of
 from specinf_node import packets, wire
 from specinf_node.sampling import SamplingNode
 from support.toys import ToyModel, ToyStreamingModel
-from support.world import KEY, BareStation, World
+from support.world import KEY, World
 
 LONGEST_TURN_MS = 60_000
 
@@ -22,8 +21,7 @@ def connected(choice):
     if choice & 3 == 0:
         world = World(key=key)
         world.node = SamplingNode(world, Silence(), key)
-        world.station = BareStation(Connection("node", key=key))
-        return world.run(6)
+        return world.start_bare_host().run(6)
     if choice & 3 == 1:
         return World(ToyStreamingModel(), key=key, wait_for_host=True, ring_bytes=0).start_host().run(2)
     return World(ToyModel(), key=key, gate={"steady": bool(choice & 1)}).start_host().run()

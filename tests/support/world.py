@@ -6,7 +6,7 @@ import sys
 from collections import deque
 from dataclasses import dataclass
 
-from specinf_host.connection import cryptolib
+from specinf_host.connection import Connection, cryptolib
 from specinf_host.events import Event, Notice
 from specinf_host.observer import Observer
 from specinf_host.station import Station
@@ -125,7 +125,16 @@ class World(Observer):
         model = options.pop("model", None) or host_model(self.model)
         options = {"key": self.key, "observer": self} | options
         self.station = Station("node", model, toy_engine(model, "node"), **options)
-        self._hear(self.station.opened(self.now_ms / 1000))
+        return self._open()
+
+    def start_bare_host(self, model=None):
+        self.station = BareStation(Connection("node", model, self.key))
+        return self._open()
+
+    def _open(self):
+        self.station.connection.random = self.dice.randbytes
+        self.station.connection.opened(self.now_ms / 1000)
+        self._hear([])
         return self
 
     def kill_host(self):

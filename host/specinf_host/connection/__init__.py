@@ -1,6 +1,7 @@
 """The host's end of the wire protocol: bytes and a time go in, messages and bytes come out."""
 
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
@@ -40,6 +41,7 @@ class Connection:
         self.name = name
         self.counts = Counts()
         self.asleep_until: float | None = None  # as announced; None once the node has spoken again
+        self.random = os.urandom  # a simulation may seed it
         self._model = model
         self._key = key
         self._reader = LineReader()
@@ -159,7 +161,7 @@ class Connection:
 
     def _welcome(self, nonce: bytes) -> Iterator[Notice]:
         if not (self._offered and self._offered.node_nonce == nonce):
-            self._offered = Session(nonce, self._key)
+            self._offered = Session(nonce, self.random(packets.NONCE_BYTES), self._key)
         if self._offered.welcome in self._outgoing:
             return
         if self._key and self._welcomes == WELCOMES_TO_DOUBT_KEY:

@@ -1,6 +1,5 @@
 """The host's end of the handshake, and of the session that follows from it."""
 
-import os
 from array import array
 
 from specinf_node import packets, wire
@@ -9,10 +8,9 @@ from specinf_node import packets, wire
 class Session:
     """Begins with a node's hello. Nothing of it counts until the node's status arrives in it."""
 
-    def __init__(self, node_nonce: bytes, key: bytes | None) -> None:
+    def __init__(self, node_nonce: bytes, host_nonce: bytes, key: bytes | None) -> None:
         self.node_nonce = node_nonce
         self.channel = wire.Channel(packets.session_salt(node_nonce))
-        host_nonce = os.urandom(packets.NONCE_BYTES)
         if key:
             from specinf_host.connection.cryptolib import aes
             from specinf_node.security import Cipher, session_key
