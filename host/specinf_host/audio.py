@@ -70,6 +70,9 @@ async def hear_microphone(hz: float, feed: Feed) -> None:
     def heard(values: np.ndarray, count: int, stamps: Any, status: Any) -> None:
         loop.call_soon_threadsafe(feed, counter.number(values.copy(), status.input_overflow, loop.time()))
 
+    def finished() -> None:
+        loop.call_soon_threadsafe(stopped.set)
+
     try:
         try:
             sounddevice.check_input_settings(channels=1, samplerate=hz)
@@ -82,7 +85,7 @@ async def hear_microphone(hz: float, feed: Feed) -> None:
             channels=1,
             dtype="float32",
             callback=heard,
-            finished_callback=lambda: loop.call_soon_threadsafe(stopped.set),
+            finished_callback=finished,
         ):
             await stopped.wait()
     except sounddevice.PortAudioError as error:

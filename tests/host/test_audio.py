@@ -47,7 +47,7 @@ class StandIn:
                     buffer[:] = turn
                     stamps = SimpleNamespace(inputBufferAdcTime=3600.0 * turn)
                     callback(buffer, blocksize, stamps, SimpleNamespace(input_overflow=turn == 3))
-                finished_callback()
+                assert finished_callback() is None  # cffi refuses any other value
 
             self.thread = threading.Thread(target=record)
 
