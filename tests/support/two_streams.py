@@ -1,4 +1,4 @@
-"""Made-up streams that belong together: a patch that brightens as a tone swells, in a place for each class."""
+"""Made-up streams that belong together: a patch brightens as a tone swells, and each class has its own."""
 
 import numpy as np
 

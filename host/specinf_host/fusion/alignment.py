@@ -31,11 +31,11 @@ class Aligner:
     layers: int  # how many of each window's layers a search needs
     span_s: float  # of frames for one search
     reach_s: float  # the largest offset that a first search should try
+    least_match: float  # streams that do not belong together seldom match better
     slow_hidden: np.ndarray  # each stream has a perceptron, whose hidden layer's last row is its bias
     slow_output: np.ndarray
     fast_hidden: np.ndarray
     fast_output: np.ndarray
-    least_match: float  # streams that do not belong together seldom match better
 
     @classmethod
     def load(cls, model: Model) -> "Aligner | None":

@@ -53,8 +53,6 @@ def command(
     as_json: bool,
 ) -> None:
     """Score speculative fusion and its rivals. Nothing is fitted or calibrated on the data."""
-    import numpy as np
-
     from specinf_host.model import Model
     from specinf_tools.fusion_bench import report
     from specinf_tools.fusion_bench.bench import METHODS, Bench
@@ -82,7 +80,7 @@ def command(
 
     scores = report.Report(bench, bench.tuned(snr_db))
     rows = [scores.row(method) for method in METHODS]
-    rest = alignment_errors(bench, snr_db) | {"decision_p99_ms": np.quantile(scores.decision_times_ms, 0.99)}
+    rest = alignment_errors(bench, snr_db) | scores.costs
     if as_json:
         for fields in (*rows, rest | {"links": str(links or "steady")}):
             print_json(fields)

@@ -54,6 +54,7 @@ class Bench:
         self.fusion = FusionModel(model)
         self.camera = Camera(self.fusion, windows)
         self.decision_times_s: list[float] = []  # of the last run through the engine
+        self.sent_bytes = 0  # likewise
 
     def start(
         self, snr_db: float, links: Sequence[LinkTrace] = (), share: float = LINK_SHARE, draws: int = DRAWS
@@ -83,8 +84,9 @@ class Bench:
     def _through_engine(self, method: str, setting: Setting) -> Iterator[Outcome]:
         ours = PriceRule(setting.get("max_loss", DEFAULT_MAX_LOSS))
         rule = ours if method == "specinf" else FixedLayers(setting.get("count", 0))
-        self.decision_times_s = []
+        self.decision_times_s, self.sent_bytes = [], 0
         for trial in self.trials.all:
             session = Session(self.fusion, self.camera, trial, rule)
             yield session.play()
             self.decision_times_s += session.decision_times_s
+            self.sent_bytes += session.sent_bytes

@@ -18,7 +18,7 @@ ESCAPED = 1 + 9 / 256  # nine byte values take two bytes on the wire
 
 
 class Footage:
-    """A window's first frame is predicted from the model's mean picture, and each other from the last sent."""
+    """A window's first frame is predicted from the mean picture, and each other from the last sent."""
 
     def __init__(self, model: Model, windows: np.ndarray) -> None:
         self.frames = model.frames

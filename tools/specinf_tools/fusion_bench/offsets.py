@@ -10,7 +10,7 @@ from specinf_tools.fusion_training.spans import TRIED_S, Spans
 
 
 def alignment_errors(bench: Bench, snr_db: float) -> dict[str, float | None]:
-    """Mean errors in milliseconds. A search that finds nothing goes by arrival times, and errs by the offset."""
+    """Mean errors in milliseconds. A search that finds nothing errs by the whole offset."""
     spans, aligner = Spans(bench.streams, bench.layout), Aligner.load(bench.model)
     if not (aligner and len(spans)):
         return {"alignment_ms": None}

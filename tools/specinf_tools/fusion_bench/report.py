@@ -14,6 +14,15 @@ MAX_LOSSES = (0.1, 0.06, 0.045, 0.03, 0.02, 0.01)
 MOST_FIXED_LAYERS = 8
 BUDGETS = (0, 1, 2, 4, 8)  # Eq. 11's y
 
+COSTS = """The node sent {sent_bytes:.0f} bytes a window in all, progress and late layers included.
+99 % of decisions took the host {decision_p99_ms:.2f} ms of processor time or less.
+"""
+ALIGNMENT = """Alignment erred by {alignment_ms:.1f} ms on average, and Eq. 14 by {eq14_alignment_ms:.1f} ms.
+A search took {search_bytes:.0f} bytes of layers, and {found:.0%} of searches found an offset."""
+NO_ALIGNMENT = (
+    "These streams show too little of their offset to align them, so the host goes by arrival times."
+)
+
 Row = dict[str, Any]
 
 
@@ -24,7 +33,11 @@ class Report:
         self.bench = bench
         self.settings = settings
         self._ours = bench.run("specinf", {})
-        self.decision_times_ms = 1000 * np.array(bench.decision_times_s)
+        self._decision_times_ms = 1000 * np.array(bench.decision_times_s)
+        self.costs = {
+            "decision_p99_ms": np.quantile(self._decision_times_ms, 0.99),
+            "sent_bytes": bench.sent_bytes / len(bench.trials.all),
+        }
         self._blocking = bench.run("blocking", {})
 
     def row(self, method: str, change: Setting | None = None) -> Row:
@@ -53,7 +66,7 @@ class Report:
         }
 
     def _latencies_ms(self, score: Score) -> np.ndarray:
-        return 1000 * score.waited_s + score.decisions * self.decision_times_ms.mean()
+        return 1000 * score.waited_s + score.decisions * self._decision_times_ms.mean()
 
 
 def table(rows: list[Row]) -> str:
@@ -75,16 +88,8 @@ def table(rows: list[Row]) -> str:
 
 
 def summary(figures: Row) -> str:
-    decision = (
-        f"99 % of decisions took the host {figures['decision_p99_ms']:.2f} ms of processor time or less."
-    )
-    if figures["alignment_ms"] is None:
-        return f"These streams cannot be aligned by their content, so the host goes by arrival times.\n{decision}"
-    return (
-        f"Alignment erred by {figures['alignment_ms']:.1f} ms on average, from {figures['search_bytes']:.0f} bytes "
-        f"a search, and found an offset in {100 * figures['found']:.0f} % of them. "
-        f"Eq. 14 erred by {figures['eq14_alignment_ms']:.1f} ms.\n{decision}"
-    )
+    aligned = figures["alignment_ms"] is not None
+    return COSTS.format(**figures) + (ALIGNMENT.format(**figures) if aligned else NO_ALIGNMENT)
 
 
 def plot(rows: list[Row], curves: dict[str, list[Row]], path: Path) -> None:

@@ -39,7 +39,7 @@ class Rivals:
         return (self._whole(index, QUALITIES[quality]) for index in self._indexes)
 
     def periodic_profiling(self, quality: int, period: int) -> Iterator[Outcome]:
-        """Every `period` windows, take the cheapest quality that agreed with the fullest. Profiling is free."""
+        """Every `period` windows, take the cheapest quality that agreed with the fullest, at no cost."""
         chosen = QUALITIES[quality]
         for index in self._indexes:
             if index and index % period == 0:
@@ -76,9 +76,11 @@ class Rivals:
             changed = np.abs(changes).reshape(len(trials), -1).sum(axis=1) >= least_change * usual * (
                 frame > 0
             )
-            keys = np.flatnonzero(changed & (free_s <= captured_s))
-            sizes = self.footage.wire_bytes(changes[keys], Quality(1, band), not frame) if len(keys) else []
+            keys = np.flatnonzero(changed & (free_s <= captured_s)).tolist()
+            if not keys:
+                continue
             last[keys] += changes[keys]
+            sizes = self.footage.wire_bytes(changes[keys], Quality(1, band), not frame)
             for index, size in zip(keys, sizes, strict=True):
                 free_s[index] = trials[index].sent_s(captured_s, size)
                 if free_s[index] <= self.window_s:
@@ -93,30 +95,18 @@ class Rivals:
         """Algorithm 1. A table holds accuracy by [class, quality, frames]; clips take the tables in turn.
 
         The frames at hand when the fast stream comes vote on a class. If the table says that this class
-        needs more, Eq. 10 picks the fewest bytes within `tolerance` of this quality's best; or Eq. 11, given
-        a `budget` of further frames, the best accuracy. Another quality means sending the window afresh.
+        needs more, the host waits once. Another quality than the first means sending the window afresh.
         """
         start = QUALITIES[quality]
         usual_bytes = np.full(tables.shape[2:], np.inf)
         for row, other in zip(usual_bytes, QUALITIES, strict=True):
-            sizes = self.footage.sizes(other).mean(axis=0)
-            row[1 : len(sizes) + 1] = sizes.cumsum()
+            row[: self.count(other) + 1] = [0, *self.footage.sizes(other).mean(axis=0).cumsum()]
         for index, clip in enumerate(self.trials.clips):
             at_hand = self._at_hand(index, start)
             votes = Counter(self.answer(index, start, count, head) for count in range(at_hand, 0, -1) or [0])
             label = votes.most_common(1)[0][0]
             accuracy = tables[clip % len(tables), label]
-            more_bytes, more_frames = (
-                usual_bytes.copy(),
-                np.tile(np.arange(accuracy.shape[1]), (len(QUALITIES), 1)),
-            )
-            more_bytes[quality] -= usual_bytes[quality, at_hand] if at_hand else 0
-            more_bytes[quality, :at_hand], more_bytes[quality, at_hand] = np.inf, 0
-            more_frames[quality] -= at_hand
-            allowed = np.isfinite(more_bytes) & (True if budget is None else more_frames <= budget)
-            best = accuracy[quality].max() if budget is None else np.inf
-            good = allowed & (accuracy >= min(best - tolerance, accuracy[allowed].max()))
-            chosen, count = np.unravel_index(np.where(good, more_bytes, np.inf).argmin(), good.shape)
+            chosen, count = _frames_needed(accuracy, usual_bytes, quality, at_hand, tolerance, budget)
             if (chosen, count) == (quality, at_hand):
                 yield Outcome(label, self._bytes(index, start, at_hand), 0)
             elif chosen == quality:
@@ -139,7 +129,7 @@ class Rivals:
         return Outcome(self.answer(index, quality, count, head), self._bytes(index, quality, count), waited_s)
 
     def _afresh(self, index: int, old: Quality, new: Quality, count: int, head: str) -> Outcome:
-        """The node hears the request, drops what it has queued, and sends `count` frames of another quality."""
+        """The node hears the request, drops its queue, and sends `count` frames of another quality."""
         told_s = self.window_s + 2 * ONE_WAY_S
         wasted = self._bytes(index, old, int(np.searchsorted(self._arrivals_s(index, old), told_s)) - 1)
         wire_bytes = self._bytes(index, new, count)
@@ -174,3 +164,26 @@ class Rivals:
         if head == "imputed":
             features[: len(slow)] = self.generator(features)[0]
         return int((self._retrained if head == "retrained" else networks.head)(features)[0].argmax())
+
+
+def _frames_needed(
+    accuracy: np.ndarray,
+    usual_bytes: np.ndarray,
+    quality: int,
+    at_hand: int,
+    tolerance: float,
+    budget: int | None,
+) -> tuple[int, int]:
+    """A quality and a count of frames, from a class's accuracy and the bytes, both by [quality, frames].
+
+    Eq. 10 takes the fewest further bytes that come within `tolerance` of the present quality's best.
+    Eq. 11, given a `budget` of further frames, takes the best accuracy.
+    """
+    more_bytes, more_frames = usual_bytes.copy(), np.indices(accuracy.shape)[1]
+    more_bytes[quality] -= usual_bytes[quality, at_hand]
+    more_frames[quality] -= at_hand
+    allowed = np.isfinite(more_bytes) & (more_frames > 0) & (budget is None or more_frames <= budget)
+    allowed[quality, at_hand] = True
+    wanted = accuracy[quality].max() - tolerance if budget is None else np.inf
+    good = allowed & (accuracy >= min(wanted, accuracy[allowed].max()))
+    return divmod(int(np.where(good, more_bytes, np.inf).argmin()), accuracy.shape[1])

@@ -56,9 +56,10 @@ class Session:
         self.link = self
         self.random = random.Random(0).randbytes
         self.decision_times_s: list[float] = []  # of the host's processor, for each piece of evidence
+        self.sent_bytes = 0  # by the node: its progress too, and layers that the commit did not wait for
         self._fusion = fusion
         self._trial = trial
-        self._window_s = fusion.model.frames / fusion.model.frame_hz
+        self._window_s = len(trial.samples) / fusion.fast_hz
         self._now_s = self._free_s = 0.0
         self._to_host: deque[tuple[float, bytes]] = deque()  # each with its time of arrival
         self._to_node: deque[tuple[float, bytes]] = deque()
@@ -79,29 +80,24 @@ class Session:
 
     def play(self) -> Outcome:
         self._greet()
-        model, samples = self._fusion.model, self._trial.samples
-        captures_s = deque((frame + 1) / model.frame_hz for frame in range(model.frames))
+        frames, hz, samples = self._fusion.model.frames, self._fusion.fast_hz, self._trial.samples
+        captures_s = deque(np.linspace(0, self._window_s, frames + 1)[1:].tolist())
         edges = np.linspace(0, len(samples), math.ceil(self._window_s / RUN_S) + 1).astype(int).tolist()
-        runs = deque(
-            (
-                self._window_s * stop / len(samples) + ONE_WAY_S,
-                Samples(first, self._fusion.fast_hz, samples[first:stop]),
-            )
-            for first, stop in pairwise(edges)
-        )
+        runs = deque((b / hz + ONE_WAY_S, Samples(a, hz, samples[a:b])) for a, b in pairwise(edges))
         while not self._commit:
-            due_s = [queue[0][0] if queue else math.inf for queue in (runs, self._to_host, self._to_node)]
-            self._now_s = min(
-                *due_s, captures_s[0] if captures_s else math.inf, self._station.wake_at or math.inf
+            run_s, packet_s, request_s = (
+                queue[0][0] if queue else math.inf for queue in (runs, self._to_host, self._to_node)
             )
-            if self._now_s == due_s[0]:
+            capture_s, tick_s = captures_s[0] if captures_s else math.inf, self._station.wake_at or math.inf
+            self._now_s = min(run_s, packet_s, request_s, capture_s, tick_s)
+            if self._now_s == run_s:
                 self._host(self._station.feed, runs.popleft()[1])
-            elif self._now_s == due_s[1]:
+            elif self._now_s == packet_s:
                 self._host(self._station.receive, self._to_host.popleft()[1])
-            elif captures_s and self._now_s == captures_s[0]:
+            elif self._now_s == capture_s:
                 captures_s.popleft()
                 self._node.capture()
-            elif self._now_s != due_s[2]:
+            elif self._now_s == tick_s:
                 self._host(self._station.tick)
             while self._node.step(0):
                 pass
@@ -118,7 +114,7 @@ class Session:
                 pass
             while self._to_host:
                 self._host(self._station.receive, self._to_host.popleft()[1])
-        self._free_s = 0
+        self._free_s = self.sent_bytes = 0
 
     def _host(self, call: Callable[..., list[Event | Notice]], *given: bytes | Samples) -> None:
         began_s = time.thread_time()
@@ -156,6 +152,7 @@ class Session:
         return count
 
     def write(self, buffer: bytearray, start: int, stop: int) -> int:
+        self.sent_bytes += stop - start
         self._free_s = self._trial.sent_s(max(self._now_s, self._free_s), stop - start)
         self._to_host.append((self._free_s + ONE_WAY_S, bytes(buffer[start:stop])))
         return stop - start

@@ -17,6 +17,7 @@ ONE_WAY_S = 0.015
 LINK_SHARE = 1 / 3  # of the full stream's rate, that a link carries on average
 STEADY = LinkTrace([0.0, 1.0], [0.0, 1.0])
 RESAMPLES = 1000
+MOST_SAMPLES = 1 << 29  # of the fast stream, in all trials
 
 
 class Trial(NamedTuple):
@@ -54,12 +55,14 @@ class Trials:
         seed: int,
     ) -> "Trials":
         """Each window `draws` times, with fresh noise and a fresh stretch of link."""
+        if draws * len(streams) * layout.fast_samples * layout.fast_channels > MOST_SAMPLES:
+            raise UserError(f"{draws} draws of {len(streams)} windows are too many: give fewer of either")
         rng = np.random.default_rng(seed)
         clean = layout.fast_windows(streams.fast, streams.middles_s)
         trials = []
         for _ in range(draws):
             for window, samples in enumerate(with_noise(clean, snr_db, rng)):
-                link = links[rng.integers(len(links))]
+                link = links[int(rng.integers(len(links)))]
                 trials.append(Trial(window, samples, link, rng.uniform(0, link.duration_s)))
         return cls(streams, trials)
 

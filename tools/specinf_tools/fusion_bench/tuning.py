@@ -70,7 +70,7 @@ def _grids(bench: Bench) -> dict[str, list[Setting]]:
 
 
 def _accuracy_table(bench: Bench, head: str, chosen: np.ndarray) -> np.ndarray:
-    """The paper's AccTable, [class, quality, frames], on the chosen trials. An unseen class takes the mean."""
+    """The paper's AccTable, [class, quality, frames], on some trials. A rare class leans on the mean."""
     indexes, labels = np.flatnonzero(chosen).tolist(), bench.trials.labels[chosen]
     classes = len(bench.model.classes)
     table = np.zeros((classes, len(QUALITIES), bench.model.frames + 1), np.float32)

@@ -42,7 +42,8 @@ def write_card(
     bench = Bench(model, held_out)
     layout, aligner = bench.layout, Aligner.load(model)
     height, width, channels = model.shape
-    slow = f"{model.frames} {'RGB' if channels == 3 else 'grey'} frames of {width}x{height} at {model.frame_hz:g} Hz"
+    colour = "RGB" if channels == 3 else "grey"
+    slow = f"{model.frames} {colour} frames of {width}x{height} at {model.frame_hz:g} Hz"
     if layout.sample_unit:
         slow = f"{layout.slow_length} samples at {layout.slow_hz:g} Hz, packed into {slow}"
     card = TEMPLATE.format(

@@ -10,9 +10,10 @@ import tensorflow as tf
 from keras import ops
 
 from specinf_host.fusion.networks import Networks
-from specinf_tools.fusion_training.lessons import FRESH, Track, optimiser
+from specinf_tools.fusion_training.lessons import FRESH, optimiser
 from specinf_tools.fusion_training.networks import Tensor, perceptron
 from specinf_tools.fusion_training.views import Views
+from specinf_tools.training.fitting import Track
 
 PADDING, REGRESSION, GAN = "zero padding", "regression", "GAN"
 BATCH = 128

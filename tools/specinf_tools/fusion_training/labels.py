@@ -79,7 +79,7 @@ def _spans(table: Table, video: Path | None) -> Iterator[Span]:
     from_grid = table.path.suffix.lower() == ".align"
     scale = 1 / GRID_TICKS_A_SECOND if from_grid else 1
     names = table.texts(columns["file"]) if "file" in columns else []
-    found = {name: _find_video(table.path.parent, name) for name in set(names)}
+    found = _find_videos(table.path.parent, set(names))
     for row, label in enumerate(table.texts(columns["label"])):
         if not 0 <= starts_s[row] < ends_s[row]:
             raise table.error(row, columns["end"], "is not after a start of 0 or more: mend the row")
@@ -118,12 +118,17 @@ def _seconds(table: Table, column: int) -> np.ndarray:
     return table.numbers(column) / (1000 if header & {"ms", "msec", "milliseconds"} else 1)
 
 
-def _find_video(folder: Path, name: str) -> Path | None:
-    """The file of that name, which may have Windows's slashes, another letter case or no suffix."""
-    path = folder / name.replace("\\", "/")
-    if path.is_file():
-        return path
-    videos = (file for file in sorted(path.parent.glob("*")) if file.suffix.lower() in VIDEO_SUFFIXES)
-    return next(
-        (file for file in videos if path.name.lower() in (file.name.lower(), file.stem.lower())), None
-    )
+def _find_videos(folder: Path, names: set[str]) -> dict[str, Path | None]:
+    """The file of each name, which may have Windows's slashes, another letter case or no suffix."""
+    paths = {name: folder / name.replace("\\", "/") for name in names}
+    spellings = {
+        (parent, spelling.lower()): file
+        for parent in {path.parent for path in paths.values()}
+        for file in sorted(parent.glob("*"))
+        for spelling in (file.name, file.stem)
+        if file.suffix.lower() in VIDEO_SUFFIXES
+    }
+    return {
+        name: path if path.is_file() else spellings.get((path.parent, path.name.lower()))
+        for name, path in paths.items()
+    }

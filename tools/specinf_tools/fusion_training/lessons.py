@@ -1,6 +1,6 @@
 """Trains the three parts. Each encoder learns alone, so neither leans on a stream that may be missing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import keras
@@ -11,6 +11,7 @@ from specinf_host.codec import Codec
 from specinf_tools.fusion_training import networks
 from specinf_tools.fusion_training.time_order import TimeOrder
 from specinf_tools.fusion_training.views import Views
+from specinf_tools.training.fitting import Track
 
 BATCH = 64
 LEARNING_RATE = 4e-3
@@ -22,7 +23,6 @@ USES = 4  # and each used about this often
 TIME_ORDER_SHARE = 0.25
 
 Batch = tuple[np.ndarray, np.ndarray]  # inputs, and the numbers of their windows
-Track = Callable[[range, str], Iterator[int]]  # shows a loop's progress
 
 
 class Encoder(NamedTuple):

@@ -8,12 +8,11 @@ import numpy as np
 
 from specinf_host.errors import UserError
 from specinf_tools.fusion_training.layout import Layout
-from specinf_tools.fusion_training.streams import SLACK_S, Stream, Streams
+from specinf_tools.fusion_training.streams import SLACK_S, Stream, Streams, limit_classes
 from specinf_tools.fusion_training.videos import Framing, read_videos
 
 ARRAYS = ("slow", "slow_hz", "fast", "fast_hz", "clips", "windows", "labels", "classes")
 MOST_BYTES = 8 << 30
-MOST_CLASSES = 256
 
 
 def read_training(data: Path, validation: Path | None, framing: Framing) -> tuple[Streams, Streams, Layout]:
@@ -37,8 +36,6 @@ def read_streams(path: Path, framing: Framing | None = None) -> Streams:
     if not path.exists():
         raise UserError(f"{path} does not exist: give an .npz file, a table of labels or a folder of videos")
     streams = _read_arrays(path) if path.suffix.lower() == ".npz" else read_videos(path, framing or Framing())
-    if len(streams.classes) > MOST_CLASSES:
-        raise UserError(f"{path} has {len(streams.classes)} classes: merge them into {MOST_CLASSES} or fewer")
     return streams.only(np.argsort(streams.middles_s, kind="stable"))
 
 
@@ -64,9 +61,9 @@ def _read_arrays(path: Path) -> Streams:
     else:
         slow = slow[..., None] if slow.ndim == 3 else slow
         require(slow.dtype == np.uint8 and slow.shape[3:] in ((1,), (3,)), "slow", "uint8 grey or RGB frames")
-    slow, fast = Stream(slow, arrays["slow_hz"].item()), Stream(fast, arrays["fast_hz"].item())
+    pair = Stream(slow, arrays["slow_hz"].item()), Stream(fast, arrays["fast_hz"].item())
 
-    end_s = min(slow.duration_s, fast.duration_s)
+    end_s = min(stream.duration_s for stream in pair)
     for name in ("clips", "windows"):
         spans = arrays[name]
         require(
@@ -78,7 +75,8 @@ def _read_arrays(path: Path) -> Streams:
     require(classes.ndim == 1 and len(set(classes)) == len(classes), "classes", "a list of distinct names")
     require(labels.shape == (len(windows),), "labels", "one number for each window")
     require(np.isin(labels, range(len(classes))).all(), "labels", "indexes into `classes`, from 0")
-    return Streams(slow, fast, clips, windows, labels.astype(int), classes.astype(str).tolist())
+    limit_classes(classes, path)
+    return Streams(*pair, clips, windows, labels.astype(int), classes.astype(str).tolist())
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:

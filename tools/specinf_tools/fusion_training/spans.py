@@ -21,16 +21,14 @@ class Spans:
         self.layout = layout
         self.windows = max(1, round(SPAN_S / layout.window_s))
         self.span_s = self.windows * layout.window_s
-        middles_s = []
-        for number, (start_s, end_s) in enumerate(streams.clips):
-            inside = streams.middles_s[streams.clip_numbers == number]
+        half_s, middles_s = self.span_s / 2, []
+        by_clip = np.split(streams.middles_s, np.searchsorted(streams.middles_s, streams.clips[1:, 0]))
+        for inside, (start_s, end_s) in zip(by_clip, streams.clips, strict=True):
             if len(inside) and end_s - start_s >= self.span_s:
                 runs = np.array_split(inside, min(len(inside), int(np.ptp(inside) // self.span_s) + 1))
-                middles_s += [
-                    np.clip(run.mean(), start_s + self.span_s / 2, end_s - self.span_s / 2) for run in runs
-                ]
-        firsts = np.floor((np.array(middles_s) - self.span_s / 2) * layout.slow_hz + 1e-6)
-        self.middles_s = (firsts / layout.slow_hz + self.span_s / 2)[:: len(firsts) // MOST_SPANS + 1]
+                middles_s += [np.clip(run.mean(), start_s + half_s, end_s - half_s) for run in runs]
+        firsts = np.floor((np.array(middles_s) - half_s) * layout.slow_hz + 1e-6)
+        self.middles_s = (firsts / layout.slow_hz + half_s)[:: len(firsts) // MOST_SPANS + 1]
 
     def __len__(self) -> int:
         return len(self.middles_s)

@@ -1,12 +1,15 @@
 """Two labelled streams in memory."""
 
+from collections.abc import Sized
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from specinf_host.errors import UserError
 
 SLACK_S = 0.25  # by which a labelled window may pass the end of its streams
+MOST_CLASSES = 256
 HELD_OUT_SHARE = 0.2
 FEWEST_CLIPS = 10  # with fewer, long clips are cut up before some are held out
 
@@ -28,7 +31,7 @@ class Stream:
 
 @dataclass(frozen=True)
 class Streams:
-    """Clips laid end to end. Clips and windows are rows of start and end, in seconds."""
+    """Clips laid end to end. Clips and windows are rows of start and end in seconds, in order of time."""
 
     slow: Stream
     fast: Stream
@@ -73,6 +76,11 @@ class Streams:
         runs = np.array_split(np.sort(self.windows[:, 0]), min(FEWEST_CLIPS, len(self)))
         edges = np.unique([*self.clips.ravel(), *(run[0] for run in runs[1:])])
         return replace(self, clips=np.stack([edges[:-1], edges[1:]], axis=1))
+
+
+def limit_classes(classes: Sized, source: Path) -> None:
+    if len(classes) > MOST_CLASSES:
+        raise UserError(f"{source} has {len(classes)} classes: merge them into {MOST_CLASSES} or fewer")
 
 
 def with_noise(windows: np.ndarray, snr_db: float | np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -38,20 +38,18 @@ def fit_aligner(
     if spans.windows * layout.frames < FEWEST_FRAMES or min(len(spans), len(trials)) < FEWEST_SPANS:
         return None
     weights = _learn(*_pairs(spans, codec, rng), rng)
+    untried = Aligner(layout.frame_hz, layout.fast_hz, 0, spans.span_s, REACH_S, 0, *weights)
     offsets_s = rng.uniform(-TRIED_S, TRIED_S, len(trials))
     heard = list(trials.samples(offsets_s, REACH_S, rng.choice(layout.noise_levels_db, len(trials)), rng))
     # Another clip may share this one's rhythm. Played backwards, it has the same texture and no signal.
     strangers = [[samples[::-1] for samples in heard[shift:] + heard[:shift]] for shift in (1, 2)]
     tried = []
     for count in range(1, min(codec.layer_count(0), MOST_LAYERS) + 1, 2):
-        aligner = Aligner(
-            layout.frame_hz, layout.fast_hz, count, spans.span_s, REACH_S, *weights, least_match=0
-        )
         seen = trials.frames(codec, count)
         false = [
-            aligner.best_match(*pair)[1] for other in strangers for pair in zip(seen, other, strict=True)
+            untried.best_match(*pair)[1] for other in strangers for pair in zip(seen, other, strict=True)
         ]
-        aligner = replace(aligner, least_match=float(np.quantile(false, 1 - FALSE_MATCHES)))
+        aligner = replace(untried, layers=count, least_match=float(np.quantile(false, 1 - FALSE_MATCHES)))
         found_s = np.array(list(map(aligner.search, seen, heard)), float)
         tried.append((np.mean(np.abs(found_s - offsets_s) < GOOD_S), aligner))
     best = max(found for found, _ in tried)
@@ -95,7 +93,9 @@ def _learn(slow: np.ndarray, fast: np.ndarray, rng: np.random.Generator) -> tupl
 
     for _ in range(steps):
         chosen = rng.choice(slow.shape[1], BATCH_SPANS, replace=False)
-        step(*(np.vstack(signs[rng.integers(VIEWS, size=BATCH_SPANS), chosen]) for signs in (slow, fast)))
+        step(
+            *(np.concatenate(signs[rng.integers(VIEWS, size=BATCH_SPANS), chosen]) for signs in (slow, fast))
+        )
     weights = [tower.get_weights() for tower in towers]
     return tuple(matrix for kernel, bias, output in weights for matrix in (np.vstack([kernel, bias]), output))
 

@@ -30,12 +30,13 @@ from specinf_tools.fusion_training.imputers import (
     Score,
 )
 from specinf_tools.fusion_training.layout import Layout
-from specinf_tools.fusion_training.lessons import BATCH, Lessons, Track
+from specinf_tools.fusion_training.lessons import BATCH, Lessons
 from specinf_tools.fusion_training.parts import OwnParts, adopt
 from specinf_tools.fusion_training.streams import Streams, with_noise
 from specinf_tools.fusion_training.synchrony import fit_aligner
 from specinf_tools.fusion_training.time_order import TimeOrder
 from specinf_tools.fusion_training.views import Views
+from specinf_tools.training.fitting import Track
 
 LEVEL = Level(band=8, chroma_band=8, step=2)
 FIRST_LAYER_BYTES = 20
@@ -66,9 +67,9 @@ class Trainer:
         self.order = TimeOrder.fit(self.sample[: CODER_SAMPLE // 4])
         self.head: keras.Model | None = None
 
-        self.model = with_instructions(
-            Model(folder, training.classes, *layout.shape, [LEVEL], [0], None, layout.frames, layout.frame_hz)
-        )
+        frame_hz = 1000 / max(1, round(1000 / layout.frame_hz))  # a node captures on whole milliseconds
+        model = Model(folder, training.classes, *layout.shape, [LEVEL], [0], None, layout.frames, frame_hz)
+        self.model = with_instructions(model)
         self.model.save()
         layout.save(folder)
         self.codec = self._fit_codec()

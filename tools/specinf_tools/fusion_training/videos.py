@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from specinf_host.errors import UserError
+from specinf_host.frontend import BLOCK
 from specinf_tools.fusion_training.labels import Span, read_labels
 from specinf_tools.fusion_training.layout import MOST_FRAMES, usual_window_s
-from specinf_tools.fusion_training.streams import SLACK_S, Stream, Streams
+from specinf_tools.fusion_training.streams import SLACK_S, Stream, Streams, limit_classes
 
 SOUND_HZ = 8000
 MOST_HOURS = 12
@@ -24,16 +25,27 @@ class Framing:
     window_s: float | None = None
     frame_hz: float | None = None  # else the first video's, divided down until a window's frames fit
 
-    def frame(self, picture: Image.Image) -> np.ndarray:
-        if self.crop:
-            left, top, width, height = self.crop
-            if left + width > picture.width or top + height > picture.height:
-                raise UserError(
-                    f"--crop passes the edge of a {picture.width}x{picture.height} picture: move it"
-                )
-            picture = picture.crop((left, top, left + width, top + height))
-        picture = ImageOps.fit(picture.convert("L" if self.grey else "RGB"), self.size, Image.Resampling.BOX)
-        return np.atleast_3d(picture)
+    def __post_init__(self) -> None:
+        if any(side % BLOCK for side in self.size):
+            raise UserError(f"--size {self.size[0]} is no multiple of {BLOCK}: give one, such as 32")
+        if self.crop and not min(self.crop[2:]):
+            raise UserError("--crop keeps no pixels: give the left, the top, the width and the height")
+
+    def frame(self, decoded: Any) -> np.ndarray:
+        upright = (
+            (decoded.height, decoded.width) if decoded.rotation % 180 else (decoded.width, decoded.height)
+        )
+        left, top, width, height = self.crop or (0, 0, *upright)
+        if left + width > upright[0] or top + height > upright[1]:
+            raise UserError(f"--crop passes the edge of a {upright[0]}x{upright[1]} picture: move it")
+        # FFmpeg does most of the shrinking as it converts the colours, which is many times quicker.
+        shrink = max(1, min(width, height) // (4 * max(self.size)))
+        picture = decoded.to_image(
+            width=decoded.width // shrink, height=decoded.height // shrink, interpolation="AREA"
+        )
+        picture = picture.rotate(decoded.rotation, expand=True).convert("L" if self.grey else "RGB")
+        picture = picture.crop([edge // shrink for edge in (left, top, left + width, top + height)])
+        return np.atleast_3d(np.array(ImageOps.fit(picture, self.size, Image.Resampling.BOX)))
 
 
 def read_videos(path: Path, framing: Framing) -> Streams:
@@ -45,6 +57,7 @@ def read_videos(path: Path, framing: Framing) -> Streams:
         by_video.setdefault(span.video, []).append(span)
     window_s = framing.window_s or usual_window_s(np.array([(span.start_s, span.end_s) for span in spans]))
     classes = sorted({span.label for span in spans})
+    limit_classes(classes, path)
     frame_hz, end_s = framing.frame_hz, 0.0
     frames, sounds, clips, windows, labels = [], [], [], [], []
     for video, labelled in by_video.items():
@@ -98,7 +111,7 @@ def _decode(container: Any, framing: Framing, frame_hz: float) -> tuple[np.ndarr
         slot = int((time_s - origin_s) * frame_hz + 0.25)
         if slot >= len(pictures):
             pictures += pictures[-1:] * (slot - len(pictures))
-            pictures.append(framing.frame(decoded.to_image().rotate(decoded.rotation, expand=True)))
+            pictures.append(framing.frame(decoded))
     if origin_s is None:
         raise EOFError("it has no pictures")
     sound = np.zeros(round(len(pictures) / frame_hz * SOUND_HZ), np.float32)

@@ -1,0 +1,127 @@
+"""The benchmark's own arithmetic, with the shipped `words` model on drifting pictures and a steady link."""
+
+import numpy as np
+import pytest
+
+from specinf_host.codec import Codec
+from specinf_host.model import Model
+from specinf_node import packets
+from specinf_tools.fusion_bench.bench import METHODS, Bench
+from specinf_tools.fusion_bench.trials import ONE_WAY_S
+from specinf_tools.fusion_training.streams import Stream, Streams
+from specinf_tools.fusion_training.time_order import FULL, QUALITIES, Quality, TimeOrder, filled
+from support.commands import refusal, run_json
+
+pytestmark = pytest.mark.xdist_group("bench_fusion")
+
+WINDOWS, WINDOW_S = 6, 0.48
+
+
+@pytest.fixture(scope="module")
+def bench():
+    model, rng = Model.load("words"), np.random.default_rng(0)
+    drift = rng.normal(0, 2, (12 * WINDOWS, 8, 8, 1)).cumsum(axis=0).repeat(4, axis=1).repeat(4, axis=2)
+    frames = (Codec.load(model).decoder(0).frames()[0] + drift).clip(0, 255).astype(np.uint8)
+    sound = rng.normal(size=(3840 * WINDOWS, 1)).astype(np.float32)
+    spans = (np.arange(WINDOWS)[:, None] + [0, 1]) * WINDOW_S
+    streams = Streams(
+        Stream(frames, 25), Stream(sound, 8000), spans, spans, np.arange(WINDOWS), model.classes
+    )
+    bench = Bench(model, streams)
+    bench.start(0, draws=1)
+    return bench
+
+
+def windows_of(bench):
+    return bench.layout.slow_windows(bench.streams.slow, bench.streams.middles_s)
+
+
+def rate(bench):
+    return bench.trials.all[0].link.mean_bytes_per_s
+
+
+def test_the_fast_stream_alone_costs_no_bytes_and_no_wait(bench):
+    score = bench.run("fast-only", {})
+    assert not score.bytes.any()
+    assert score.waited_s == pytest.approx(0, abs=1e-9)
+
+
+def test_fixed_layers_pay_for_the_real_payloads_their_packets_and_their_time_on_the_link(bench):
+    score = bench.run("fixed-layers", {"count": 3})
+    payloads = np.array(
+        [sum(map(len, bench.fusion.codec.encode(window, 0, 3))) for window in windows_of(bench)]
+    )
+    escapes = score.bytes - payloads - 3 * packets.LAYER_OVERHEAD
+    assert 0 <= escapes.min() <= escapes.max() < 0.15 * payloads.max()
+    assert score.waited_s == pytest.approx(score.bytes / rate(bench))
+
+
+def test_blocking_on_a_third_of_the_rate_waits_two_windows_and_a_frame(bench):
+    assert bench.run("blocking", {}).waited_s.mean() == pytest.approx(2 * WINDOW_S + 0.04, rel=0.01)
+
+
+def test_blocking_gets_frames_of_40_db_and_no_finer_than_it_must(bench):
+    windows = windows_of(bench)
+    step = TimeOrder.fit(windows).step
+    errors = [
+        np.square(TimeOrder(s).pictures(windows) - windows.astype(float)).mean() for s in (step, step + 1)
+    ]
+    assert errors[0] <= 255**2 / 10**4 < errors[1]
+
+
+def test_missing_frames_lie_on_a_line_and_the_last_is_held():
+    pictures = np.array([10, 99, 30, 99, 99], np.uint8).reshape(5, 1, 1, 1)
+    assert filled(pictures, np.array([0, 2])).ravel().tolist() == [10, 20, 30, 30, 30]
+
+
+def table(bench, *accurate):
+    """An accuracy table for every class that is perfect at some (quality, frames) and else poor."""
+    accuracy = np.full((1, len(bench.model.classes), len(QUALITIES), 13), 0.5)
+    for quality, frames in accurate:
+        accuracy[..., QUALITIES.index(quality), frames] = 1
+    return {"tables": accuracy, "quality": QUALITIES.index(FULL), "head": "imputed"}
+
+
+def test_the_paper_commits_at_once_if_its_table_promises_nothing_better(bench):
+    score = bench.run("paper", table(bench))
+    assert not score.waited_s.any()
+    assert (score.bytes <= rate(bench) * WINDOW_S).all()
+
+
+def test_the_paper_waits_for_the_fewest_frames_that_its_table_needs(bench):
+    score = bench.run("paper", table(bench, (FULL, 9), (FULL, 12)))
+    assert score.bytes == pytest.approx(bench.footage.sizes(FULL)[:, :9].sum(axis=1))
+
+
+def test_the_paper_changes_quality_when_that_is_cheaper_and_pays_a_round_trip(bench):
+    small = Quality(2, 2)
+    score = bench.run("paper", table(bench, (FULL, 12), (small, 4)))
+    resent = bench.footage.sizes(small)[:, :4].sum(axis=1)
+    assert score.waited_s == pytest.approx(2 * ONE_WAY_S + resent / rate(bench))
+    assert (score.bytes >= resent).all()
+
+
+def test_a_budget_of_frames_keeps_the_paper_from_waiting_for_more(bench):
+    assert not bench.run("paper", table(bench, (FULL, 12)) | {"budget": 2}).waited_s.any()
+
+
+@pytest.mark.parametrize("method", ["adaptive-bitrate", "frame-sampling", "retraining"])
+def test_rivals_that_never_wait_count_only_what_the_link_has_carried(bench, method):
+    score = bench.run(method, bench.tuned(0)[method])
+    assert not score.waited_s.any()
+    assert 0 < score.bytes.max() <= rate(bench) * WINDOW_S
+
+
+def test_the_targets_hold_on_the_test_sentences(reference_data):
+    data = reference_data / "words/test.npz"
+    *rows, rest = run_json("specinf-tools", "bench", "fusion", "--data", data, "--snr", 0, "--draws", 2)
+    assert [row["method"] for row in rows] == list(METHODS)
+    ours, fixed, _, paper, blocking, *_ = rows
+    assert ours["accuracy"] >= max(0.955, blocking["accuracy"] - 0.01)
+    assert ours["differs"] <= 0.03
+    assert ours["bytes"] <= min(150, paper["bytes"] / 4, fixed["bytes"] / 1.3)
+    assert rest["alignment_ms"] <= 20
+
+
+def test_a_camera_model_is_refused():
+    assert "no two-stream model" in refusal("specinf-tools", "bench", "fusion", "--model", "cifar10")
