@@ -1,6 +1,7 @@
 """The fusion engine of one node: messages and the time go in; events and requests come out."""
 
 import math
+from dataclasses import replace
 
 from specinf_host.codec import CorruptLayer
 from specinf_host.events import Event, Kind, Notice, Reason, event_id
@@ -30,6 +31,7 @@ from specinf_host.messages import (
 Output = Event | Notice | Request
 
 ASKS_BEFORE_GIVING_UP = 5
+PEEK_S = 0.08  # a round trip, and a run of samples
 MAX_OPEN = 256
 
 
@@ -134,11 +136,22 @@ class Engine:
 
     def _take_samples(self, samples: Samples) -> None:
         self._fast.add(samples, self._now_s)
-        for window in list(self._windows.values()):
-            if self._schedule and window.sound_late and self._schedule.heard(window):
-                self._hear(window, self._schedule.middle_s(window))
-                window.sound_late = False
-                self._advance(window)
+        if schedule := self._schedule:
+            for window in list(self._windows.values()):
+                if window.sound_late and schedule.heard(window):
+                    self._hear(window, schedule.middle_s(window))
+                    window.sound_late = False
+                    self._advance(window)
+                elif not (window.sound or schedule.heard(window)) and schedule.heard(window, PEEK_S):
+                    self._peek(window, schedule)
+
+    def _peek(self, window: Window, schedule: Schedule) -> None:
+        """Judge a window by most of its sound, so that layers leave the node with its last frame."""
+        if window.state is State.EXPECTED:
+            self._hear(window, schedule.middle_s(window))
+            window.sound = window.sound and replace(window.sound, share=1)
+            window.node_price = self._progress.price
+            self._ask(window, self.rule.ahead(window))
 
     def _take_dropped(self, capture: int | None) -> None:
         for window in list(self._windows.values()):

@@ -17,7 +17,7 @@ class Decision(NamedTuple):
 
 class Rule(Protocol):
     def ahead(self, window: Window) -> int:
-        """How many layers to ask a streaming node for before anything is known of the window."""
+        """How many layers to ask a streaming node for before the window is due."""
 
     def decide(self, window: Window) -> Decision: ...
 
@@ -29,7 +29,7 @@ class PriceRule:
     max_loss: float
 
     def ahead(self, window: Window) -> int:
-        return 0
+        return self.decide(window).wanted if window.sound else 0
 
     def decide(self, window: Window) -> Decision:
         layers, stopping = window.layers, window.stopping

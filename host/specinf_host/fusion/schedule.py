@@ -84,12 +84,12 @@ class Schedule:
         """The host's time when the node should have all of the window that starts at `capture`."""
         return self.slow.origin_s + capture / self.hz + self.span_s
 
-    def heard(self, window: Window) -> bool:
-        """Whether the fast stream has reached the window's end."""
+    def heard(self, window: Window, but_s: float = 0) -> bool:
+        """Whether the fast stream has reached the window's end, or all but its last `but_s`."""
         middle_s = self.middle_s(window)
         if middle_s is None or self.fast is None:
             return False
-        return self.fast.clock.position_s >= middle_s + self.fast.window_s / 2 - 1 / self.fast.hz
+        return self.fast.clock.position_s >= middle_s + self.fast.window_s / 2 - but_s - 1 / self.fast.hz
 
     def heard_s(self, window: Window) -> float:
         """The host's time when the fast stream reached the window's end, or should."""

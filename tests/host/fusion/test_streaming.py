@@ -71,6 +71,14 @@ def test_layers_are_asked_for_before_their_frames_are_captured(streaming):
     assert More(FRAMES, 0, 2) in rig.requests()[:2]
 
 
+def test_doubtful_sound_asks_for_layers_just_before_its_end(streaming):
+    rig = scene(streaming, noise=4)
+    first = rig.outputs.index(next(output for output in rig.outputs if isinstance(output, More)))
+    assert all(
+        event.window < rig.outputs[first].window for event in rig.events() if event in rig.outputs[:first]
+    )
+
+
 def test_a_table_places_windows_on_the_fast_streams_clock(streaming):
     """The sound is switched on late, so its clock reads 0 at the node's third window."""
     rng = np.random.default_rng(0)
