@@ -5,12 +5,13 @@ from specinf_node.compat import const
 MOST_ENERGY = const((1 << 25) - 1)  # more than any capacitor holds
 COVERED = const(16)
 
-_DAY_MS = const(8 * 3600 * 1000)  # a bright spell this long is taken for a day, with a night of twice that
+_NIGHT_MS = const(16 * 3600 * 1000)
 
 # Tuned on validation images and on the first days of the long traces.
+_DAY_MS = const(3 * 3600 * 1000)  # a bright spell this long is taken for a day
 _CAUTION = const(4)  # times a shortfall is kept in hand, up to a night's
 _FORGETTING = const(8)  # periods in which the reserve shrinks by one lean answer
-_HASTE = const(4)  # times faster that a reserve is made good than an excess is spent
+_HASTE = const(8)  # times faster that a reserve is made good than an excess is spent
 _LEAST_HORIZON = const(24)  # periods over which either is spread
 
 
@@ -31,13 +32,15 @@ class Budget:
         self._brim = room - (room >> 4)
         self._lean = lean
         self._most_periods = MOST_ENERGY // lean
-        self._night_periods = 2 * _DAY_MS // period_ms
+        self._night_periods = _NIGHT_MS // period_ms
         self._night = self._lean_for(self._night_periods)
         self._memory = min(max(room // lean >> 5, 4), 128)  # periods; a small store must react quickly
         self._total = 0  # `income` times `_memory`
         self._bright_ms = 0
         self._shortfall = 0  # of the harvest against `lean`, in the present shortage
-        self._reserve = min(room >> 2, self._night)
+        # A store that would last for hours was put there for a reason.
+        lasting_ms = min(room // lean, _DAY_MS // period_ms + 1) * period_ms
+        self._reserve = max(min(room >> 2, self._night), self._night_after(lasting_ms))
 
     def observe(self, gain: int, periods: int, spare: int) -> None:
         """Take in what some periods have brought, and what the store now holds."""
@@ -57,8 +60,7 @@ class Budget:
         if self.income > self._lean:
             self.dark_periods = 0
             self._bright_ms = min(self._bright_ms + periods * self._period_ms, _DAY_MS)
-            day = self._bright_ms // (_DAY_MS >> 8)  # in 256ths; its square leaves brief spells out
-            feared = max(feared, self._lean_for(self._night_periods * (day * day >> 8) >> 8))
+            feared = max(feared, self._night_after(self._bright_ms))
         else:
             self.dark_periods = min(self.dark_periods + periods, MOST_ENERGY)
             self._bright_ms = max(self._bright_ms - 4 * periods * self._period_ms, 0)
@@ -82,6 +84,11 @@ class Budget:
         self._total = ((packed & 0xFFFF) - 0x8000 << 10) + 512
         self.income = self._total // self._memory
         self.dark_periods = 0 if self.income > self._lean else self._reserve // self._lean
+
+    def _night_after(self, bright_ms: int) -> int:
+        """A night's need after a day. It goes with the cube of the spell, so brief ones give none."""
+        day = min(bright_ms // (_DAY_MS >> 8), 256)
+        return self._lean_for(self._night_periods * (day * day * day >> 16) >> 8)
 
     def _lean_for(self, periods: int) -> int:
         return min(periods, self._most_periods) * self._lean

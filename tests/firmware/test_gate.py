@@ -90,10 +90,10 @@ def test_level_and_exit_follow_the_harvest():
 
 def test_it_saves_for_the_night():
     """The store holds a night of cheap answers, but not of the best."""
-    day = site([(9 * HOUR_S, 1), (14 * HOUR_S, 0)], period_s=60, capacitor_f=0.13)
+    day = site([(9 * HOUR_S, 1), (14 * HOUR_S, 0)], period_s=20, capacitor_f=0.22)
     last_hour = 22 * HOUR_S, 23 * HOUR_S
-    assert len(run(day)[1].between(*last_hour)) >= 59
-    assert not run(day, policy=rivals.greedy(photographs().kernels, layers=True))[1].between(*last_hour)
+    assert len(run(day)[1].between(*last_hour)) >= 179
+    assert not run(day, policy=rivals.greedy(photographs().kernels, layers=False))[1].between(*last_hour)
 
 
 @pytest.mark.parametrize(

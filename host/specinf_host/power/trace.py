@@ -1,6 +1,7 @@
 """A recording of light or power, read from a table as its author saved it."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "milli": 1e-3, "u": 1e-6, "μ": 1e-6,
 _BASES = {"w": "W", "watt": "W", "v": "V", "volt": "V", "a": "A", "amp": "A", "lux": "lux", "lx": "lux"}
 _UNIT = re.compile(
     rf"(?<![^\W_])(?<!per[ _])(?<!/)({'|'.join(_PREFIXES)})[ _-]?({'|'.join(_BASES)})(?:(?<=[tp])s)?"
-    r"(?:[\s_/·*]*(?:per[\s_])?(c?m)\^?[-−⁻]?[2²])?\s*(?:$|[)\]])"
+    r"(?:[\s_/·*]*(?:per[\s_])?(c?m)\^?[-−]?2)?\s*(?:$|[)\]])"
 )
 
 
@@ -31,7 +32,7 @@ class Unit:
     @classmethod
     def named_in(cls, text: str) -> "Unit | None":
         """The unit that ends a column's name, such as "p_mpp_W" or "GHI (W/m^2)"."""
-        found = _UNIT.search(text.casefold())
+        found = _UNIT.search(unicodedata.normalize("NFKC", text).casefold())
         if found is None:
             return None
         prefix, base, length = found.groups()
@@ -184,8 +185,8 @@ def _in_order(
     if len(back) and jumps > 3 * len(back) + len(times_s) / 50 + 3:
         raise table.error(back[0] + 1, column, "starts the time again: give one recording at a time")
     unique_s, slots, counts = np.unique(times_s, return_inverse=True, return_counts=True)
-    if len(unique_s) < 2:
-        raise table.error(1, column, "is the time of every row: give rows at different times")
+    if len(unique_s) < 2 or (counts.mean() > 2 and np.diff(unique_s).min() >= DAY_S):
+        raise table.error(0, column, "is the time of many rows: give each row's time of day, as 13:45")
     return unique_s, np.bincount(slots, values) / counts
 
 

@@ -89,7 +89,7 @@ def print_day(deployment: Deployment, timeline: Timeline, watch: RollbackWatch) 
     console.print(table)
     if watch.events:
         console.print(
-            "\nThe host speculates at once, and asks for layers of the frame when they are worth their price. "
+            "\nThe host speculates at once, and asks for layers of the frame if they are worth their price. "
             f"It made {timeline.rollbacks.sum()} rollbacks. The first to mend a label was at "
             f"{wording.clock(deployment.trace, watch.at_s)}:\n"
         )

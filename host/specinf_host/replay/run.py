@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from random import Random
 from typing import Any
 
 from specinf_host.events import Event, Notice
@@ -12,7 +13,7 @@ from specinf_host.observer import Observer
 from specinf_host.power.costs import gate_costs
 from specinf_host.replay.board import Metered, ReplayBoard, Stopped
 from specinf_host.replay.deployment import Deployment
-from specinf_host.replay.scenes import Scenes
+from specinf_host.replay.scenes import SEED, Scenes
 from specinf_host.replay.timeline import Timeline
 from specinf_host.station import Station
 from specinf_node.gate import Gate
@@ -74,6 +75,7 @@ class _Run:
         self._policy = policy
         engine = Engine(scenes.fusion, NODE, Settings(open_set=False))
         self._station = Station(NODE, scenes.model, engine, self._observer)
+        self._station.connection.random = Random(SEED).randbytes
         self._board = ReplayBoard(deployment, self._station, self._capture, self._tell, policy.resumes)
         self._captures = 0  # since the boot
         self._captured_s = [0.0] * 2 * BACKLOG  # by window

@@ -147,9 +147,12 @@ def unmet(fits: list[Fit], most_answered: int) -> str:
 
 
 def print_fits(fits: list[Fit], best: Deployment, labelled: bool) -> None:
-    sizes = ["parts", *(parts(deployment) for deployment, _ in fits)]
+    sizes = [["capacitor", "panel"]]
+    for deployment, _ in fits:
+        panel = f"{deployment.panel_cm2:g} cm²" if deployment.trace.is_light else "none"
+        sizes.append([with_prefix(deployment.capacitor_f, "F"), panel])
     rows = score_rows([summary for _, summary in fits], labelled)
-    console = _print_table([[size, *row[2:]] for size, row in zip(sizes, rows, strict=True)])
+    console = _print_table([size + row[2:] for size, row in zip(sizes, rows, strict=True)])
     console.print(f"The smallest that meet the goal: {parts(best)}.")
 
 

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from specinf_host.errors import UserError
+from specinf_host.power.costs import Costs
 from specinf_host.power.profile import Profile
 from specinf_host.power.timestamps import DAY_S
 from specinf_host.power.trace import Trace
 from specinf_host.replay import Deployment, Scenes, replay
 from specinf_host.replay.compare import Comparison
-from specinf_host.replay.deployment import SHORT_TRACE_S, least_capacitor_f
+from specinf_host.replay.deployment import SHORT_TRACE_S
 
 _MEMENTOS = {"unit": "V", "time_unit": "ms", "load_ohms": 30_000}
 TRACES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -34,7 +35,8 @@ HARVESTS = (0.5, 2.0)  # the mean, in cheapest answers a scene
 COST_ERRORS = (0.8, 1.2)
 LONGEST_DAYS = 4
 SHORT_SCENES = 2000
-SHORT_CAPACITOR = 10  # times the least that boots the board
+LONG_STORED_S = 3 * 3600  # of the mean harvest, which the capacitor holds
+SHORT_STORED_SCENES = 40
 SHORT_PERIODS_S = {"reference": 1.0}  # the others take longer than this to start
 OTHER_SHORT_PERIOD_S = 10.0
 STEPS_A_PERIOD = 10
@@ -105,19 +107,23 @@ def read_trace(data: Path, name: str) -> Trace:
 
 
 def _deployment(trace: Trace, scenes: Scenes, board: str, harvest: float) -> Deployment:
-    """A long trace's last days with the profile's parts, or a short trace repeated, at a set mean harvest."""
+    """A long trace's last days, or a short trace repeated, with parts in proportion to the board's needs."""
     profile = Profile.load(board)
     if trace.duration_s < SHORT_TRACE_S:
         period_s = SHORT_PERIODS_S.get(board, OTHER_SHORT_PERIOD_S)
+        stored_scenes = SHORT_STORED_SCENES
         trace = _averaged(trace, period_s / STEPS_A_PERIOD)
         trace = trace.repeated(math.ceil(SHORT_SCENES * period_s / trace.duration_s))
-        deployment = Deployment(trace, profile, period_s, SHORT_CAPACITOR * least_capacitor_f(profile), 1)
     else:
-        deployment = Deployment.at(_part(trace, trace.duration_s - LONGEST_DAYS * DAY_S, math.inf), board)
-    costs, period_s = deployment.true_costs, deployment.period_s
-    awake_j = min(costs.watts(profile.light_sleep_mw) * period_s, costs.boot_j + costs.start_j)
-    wanted_j = harvest * deployment.scenes * (scenes.cheapest_j(costs) + awake_j)
-    return replace(deployment, panel_cm2=deployment.panel_cm2 * wanted_j / deployment.supply().offered_j)
+        period_s = profile.period_s
+        stored_scenes = round(LONG_STORED_S / period_s)
+        trace = _part(trace, trace.duration_s - LONGEST_DAYS * DAY_S, math.inf)
+    costs = Costs(profile)
+    waking_j = min(costs.watts(profile.light_sleep_mw) * period_s, costs.boot_j + costs.start_j)
+    scene_j = harvest * (scenes.cheapest_j(costs) + waking_j)
+    capacitor_f = 2 * stored_scenes * scene_j / (profile.full_volts**2 - profile.off_volts**2)
+    unscaled = Deployment(trace, profile, period_s, capacitor_f, panel_cm2=1)
+    return replace(unscaled, panel_cm2=unscaled.scenes * scene_j / unscaled.supply().offered_j)
 
 
 def _part(trace: Trace, start_s: float, end_s: float) -> Trace:
