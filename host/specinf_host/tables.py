@@ -3,7 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 from statistics import mode
 
@@ -12,7 +12,7 @@ import pandas as pd
 
 from specinf_host.errors import UserError
 
-MAX_BYTES = 1 << 30
+MAX_BYTES = 256 << 20
 SAMPLE_LINES = 300
 SPACES = r"\s+"
 SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a comma may also be a decimal mark, so it comes late
@@ -28,12 +28,13 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Table:
-    """Columns are read on demand, by index from 0. Rows with nothing in them are left out."""
+    """Columns go by their index from 0. Rows with nothing in them are left out."""
 
     path: Path
     names: list[str]  # "" where the header gives none
     cells: pd.DataFrame  # indexed by line number
-    decimal: str | None  # None if nothing in the table shows which mark it uses
+    separator: str
+    decimal: str | None  # None if the first rows do not show which mark it uses
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -80,11 +81,11 @@ class Table:
             except ValueError:
                 pass
         cells = cells.str.strip().str.replace("−", "-")
-        if self.decimal:
-            group = r"[.\s']" if self.decimal == "," else r"[,\s']"
-            grouped = cells.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+(\{self.decimal}\d*)?")
+        if decimal := self.decimal or _decimal_mark(cells.dropna().tolist(), self.separator):
+            group = r"[.\s']" if decimal == "," else r"[,\s']"
+            grouped = cells.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+(\{decimal}\d*)?")
             cells = cells.mask(grouped, cells[grouped].str.replace(group, "", regex=True))
-            cells = cells.str.replace(self.decimal, ".")
+            cells = cells.str.replace(decimal, ".")
         return pd.to_numeric(cells, errors="coerce")
 
 
@@ -96,7 +97,7 @@ def words(name: str) -> list[str]:
 def read_table(path: Path | str) -> Table:
     path = Path(path)
     if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over {MAX_BYTES >> 30} GiB: keep fewer columns, or average its rows")
+        raise UserError(f"{path} is over {MAX_BYTES >> 20} MiB: keep fewer columns, or average its rows")
     try:
         return _read(path)
     except UnicodeDecodeError:
@@ -114,9 +115,11 @@ def _read(path: Path) -> Table:
     if first is None:
         raise UserError(f"{path} has no rows of data: give a table with a row for each record")
     body = [row for number, row in rows.items() if number >= first]
-    width = max(map(len, body))
-    names = _names([lines[number] for number in rows if number < first], separator, mode(map(len, body)))
-    width = max(width, len(names))
+    usual_width = mode(map(len, body))
+    names = _names([lines[number] for number in rows if number < first], separator, usual_width)
+    if len(names) == usual_width - 1 and _is_numbered(body):
+        names = ["", *names]  # R leaves its column of row numbers unnamed
+    width = max(*map(len, body), len(names))
     cells = pd.read_csv(
         path,
         sep=separator,
@@ -129,11 +132,19 @@ def _read(path: Path) -> Table:
         skip_blank_lines=False,
         skipinitialspace=True,
         encoding="utf-8-sig",
-    ).iloc[:, :width]
+    )
     cells.index += first + 1
+    # Numbers beyond the header may be decimals, or a sign that its names have slipped.
+    if names and (suspect := cells[len(names)].dropna().str.fullmatch(r"[-\d.,]+")).any():
+        raise UserError(
+            f"{path}, line {suspect.idxmax()} has more cells than the header has names: name every "
+            "column or, if its commas also mark decimals, separate the cells with semicolons"
+        )
     lone = cells.index[cells.iloc[:, 1:].isna().all(axis=1)]
     blank = lone[~cells.loc[lone, 0].fillna("").str.match(r"[^#]*\w").to_numpy(bool)]
-    return Table(path, names + [""] * (width - len(names)), cells.drop(blank), _decimal_mark(body, separator))
+    names += [""] * (width - len(names))
+    decimal = _decimal_mark([cell for row in body for cell in row], separator)
+    return Table(path, names, cells.iloc[:, :width].drop(blank), separator, decimal)
 
 
 def _split(line: str, separator: str) -> Row:
@@ -179,25 +190,29 @@ def _first_data_row(rows: dict[int, Row]) -> int | None:
 
 
 def _names(lines: list[str], separator: str, width: int) -> list[str]:
-    """The names in the last of the lines above the data, joined to a row of units if that is the last."""
-    if not lines:
-        return []
-    names = _split(lines[-1].lstrip("# "), separator)
-    if len(lines) > 1 and all(map(_UNIT.fullmatch, names)):
-        above = _names(lines[:-1], separator, width)
-        if len(above) >= len(names):
-            units = names + [""] * len(above)
-            return [f"{name} {unit}".strip() for name, unit in zip(above, units, strict=False)]
-    if len(names) == 1 < width:
-        respelt = (_split(lines[-1].lstrip("# "), other) for other in SEPARATORS[::-1])
-        return next((names for names in respelt if len(names) == width), [])
-    if len(names) == width - 1:
-        return ["", *names]  # R leaves its column of row numbers unnamed
-    return names
+    """The names in the last full line above the data, joined to a row of units if that is the last."""
+    if separator == SPACES:
+        lines = [re.sub(r"(?<=\w) (?=[(\[])", "", line) for line in lines]
+    rows = [_split(line.lstrip("# "), separator) for line in lines]
+    if len(rows) > 1 and len(rows[-2]) >= len(rows[-1]) and all(map(_UNIT.fullmatch, rows[-1])):
+        return [f"{name} {unit}".strip() for name, unit in zip_longest(*rows[-2:], fillvalue="")]
+    full = [row for row in rows if len(row) >= max(width - 1, min(width, 2))]
+    if full or not rows:
+        return full[-1] if full else []
+    if len(rows[-1]) != 1:
+        return rows[-1]
+    respelt = (_split(rows[-1][0], other) for other in SEPARATORS[::-1])  # the header has its own separator
+    return next((names for names in respelt if len(names) == width), [])
 
 
-def _decimal_mark(rows: list[Row], separator: str) -> str | None:
-    cells = [cell for row in rows for cell in row]
+def _is_numbered(rows: list[Row]) -> bool:
+    """Whether the first column counts the rows. Among whole numbers alone, it could as well be data."""
+    counts = [int(found[0]) if (found := re.match(r"\d+", row[0])) else -1 for row in rows if row]
+    steps_by_one = all(abs(later - earlier) == 1 for earlier, later in pairwise(counts))
+    return steps_by_one and not all(cell.lstrip("-").isdecimal() for row in rows for cell in row)
+
+
+def _decimal_mark(cells: list[str], separator: str) -> str | None:
     commas = [cell for cell in cells if _COMMA_DECIMAL.fullmatch(cell)]
     if not all(map(_COMMA_GROUPS.fullmatch, commas)):
         return ","

@@ -12,10 +12,13 @@ SPELLINGS = {
     "quoted thousands": 'start,end,label\n0.5,"1,200.25",cat\n2,3.5,dog\n4,5,owl\n',
     "tabs, a mark and CRLF": "\ufeffstart\tend\tlabel\r\n0.5\t1200.25\tcat\r\n2\t3.5\tdog\r\n4\t5\towl",
     "aligned with spaces": "start  end      label\n 0.5   1200.25  cat\n 2     3.5      dog\n 4  5  owl\n",
+    "spaces, and units": "start (s) end (s) label\n0.5 1200.25 cat\n2 3.5 dog\n4 5 owl\n",
     "a title and blank rows": "Roof, 2024\n\nSTART,End,Label\n0.5,1200.25,cat\n\n,,\n2,3.5,dog\n4,5,owl\n\n",
     "a row of units": "start,end,label\n(s),(s),\n0.5,1200.25,cat\n2,3.5,dog\n4,5,owl\n",
     "comments": "# start,end,label\n0.5, 1200.25, cat,\n# lunch\n2, 3.5, dog,\n4, 5, owl,\n",
     "unnamed row numbers": '"start","end","label"\n"1",0.5,1200.25,cat\n"2",2,3.5,dog\n"3",4,5,owl\n',
+    "unquoted row numbers": "start;end;label\n1;0.5;1200.25;cat\n2;2;3.5;dog\n3;4;5;owl\n",
+    "notes below the header": "start,end,label\nby me\n0.5,1200.25,cat\n2,3.5,dog\n4,5,owl\n",
     "longer names": "startTime|End time (s)|label\n0.5|1200.25|cat\n2|3.5|dog\n4|5|owl\n",
 }
 
@@ -49,6 +52,10 @@ def test_a_title_and_a_header_may_have_just_one_row_below_them(saved):
     assert table.numbers(table.find("end")).tolist() == [61.25]
 
 
+def test_decimal_commas_may_first_show_after_a_long_night(saved):
+    assert read_table(saved("t;x\n" + "0;0\n" * 400 + "1;2,5\n")).numbers(1)[-1] == 2.5
+
+
 def test_empty_cells_are_gaps_only_if_asked(saved):
     table = read_table(saved("t,x\n0,\n1,n/a\n2,3\n3,4\n4,5\n"))
     assert np.array_equal(table.numbers(1, gaps=True), [np.nan, np.nan, 3, 4, 5], equal_nan=True)
@@ -64,6 +71,8 @@ def test_empty_cells_are_gaps_only_if_asked(saved):
         ("t,x\n0,1\n\n1,oops\n2,3\n3,4\n4,5\n", "line 4: 'oops' in 'x' is not a number"),
         ("t,x\n0,#DIV/0!\n1,2\n2,3\n", "line 2: '#DIV/0!' in 'x'"),
         ("t,x\n0,1\n1,inf\n2,3\n3,4\n4,5\n", "line 3"),
+        ("t,x\n0,1,5\n1,2,5\n", "line 2 has more cells"),
+        ("t,x\n" + "0,0\n" * 400 + "1,2,5\n", "line 402 has more cells"),
         ('t,x\n0,"1,234"\n1,"2,345"\n', "decimals or thousands"),
     ],
 )

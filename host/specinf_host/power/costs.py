@@ -8,6 +8,7 @@ import numpy as np
 
 from specinf_host.errors import UserError
 from specinf_host.power.profile import Curve, Profile
+from specinf_node.budget import MOST_ENERGY
 from specinf_node.gate import PRICED_BYTES
 
 # The firmware's own work beside the network, counted on the emulated Cortex-M4 with BLE's encryption.
@@ -26,7 +27,6 @@ LONG_LAYER_BYTES = 300
 
 PERIODS_S = (0.05, 86_400)
 CAPACITORS_F = (1e-6, 1000)
-_LARGEST_COST = 1 << 25  # more than any capacitor holds, and far from the gate's limit of 2^30
 
 
 def efficiency(curve: Curve, watts: Any) -> Any:
@@ -121,9 +121,8 @@ def gate_costs(profile: Profile, capacitor_f: float, period_s: float) -> dict[st
         "light_sleep": costs.watts(profile.light_sleep_mw) * period_s,
         "deep_sleep": costs.watts(profile.deep_sleep_mw) * period_s,
     }
-    return {
-        name: min(math.ceil(cost / capacitor_f * 2e6), _LARGEST_COST) for name, cost in joules.items()
-    } | {
+    table = {name: min(math.ceil(cost / capacitor_f * 2e6), MOST_ENERGY) for name, cost in joules.items()}
+    return table | {
         "floor": round((costs.floor_volts * 1000) ** 2),
         "full": round((profile.full_volts * 1000) ** 2),
         "most_layers": max(int(1000 * period_s / layer_ms) - 2, 0),  # that leave the answer within its period

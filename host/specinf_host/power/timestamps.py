@@ -27,7 +27,7 @@ _UNIT_OF_WORD = {
 }
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _TIME_OF_DAY = r"(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))?"
-_DATE = r"\d+[-/.]\d+[-/.]\d+|\d+[-/. ]+[^\W\d]{3,9}[-/., ]+\d+|[^\W\d]{3,9}\.? \d+,? \d+"
+_DATE = r"\d+[-/.]\d\d?[-/.]\d+|\d+[-/. ]+[^\W\d]{3,9}[-/., ]+\d+|[^\W\d]{3,9}\.? \d+,? \d+"
 
 
 def read_times(table: Table, unit: str | None) -> tuple[np.ndarray, list[int], bool]:

@@ -54,11 +54,8 @@ class Comparison:
         }
         best, *others = sorted(hopes, key=lambda policy: hopes[policy].correct, reverse=True)
         for policy in others:
-            if (
-                hopes[policy].with_luck(self._frontier.sample, sigmas=1)
-                > self._score(best)
-                < self._score(policy)
-            ):
+            might_win = hopes[policy].with_luck(self._frontier.sample, sigmas=1) > self._score(best)
+            if might_win and self._score(policy) > self._score(best):
                 best = policy
         return best
 
