@@ -17,6 +17,7 @@ from specinf_host.fusion.networks import FAST
 from specinf_host.model import Model
 from specinf_tools.camera_fusion import fit_camera
 from specinf_tools.conversion import save_tflite
+from specinf_tools.fusion_training.layout import Layout
 from specinf_tools.fusion_training.networks import fast_front
 
 COINCIDENCE = 0.4  # the chance that a known sound has nothing to do with the frame
@@ -32,7 +33,7 @@ def train_encoder(
     keras.utils.set_random_seed(0)
     rng = np.random.default_rng(0)
     length = clips.shape[1]
-    front = fast_front(length, 1, hz)
+    front = fast_front(Layout(1, (0, 0, 0), 0, length, 1, hz, None))  # it reads only the fast stream's fields
     spectra, targets = [], []
     for _ in range(VARIANTS):
         others = [_other(rng, length, unrelated) for _ in range(len(clips) // 2)]
@@ -63,7 +64,7 @@ def _trunk(shape: tuple[int, ...], outputs: int) -> keras.Model:
 def _other(rng: np.random.Generator, length: int, unrelated: Sequence[np.ndarray]) -> np.ndarray:
     """A piece of an unrelated recording, or else noise from white to brown, a hum or silence."""
     if unrelated and rng.random() < 0.65:
-        recording = unrelated[rng.integers(len(unrelated))]
+        recording = unrelated[int(rng.integers(len(unrelated)))]
         start = rng.integers(len(recording) - length)
         return recording[start : start + length]
     spectrum = np.fft.rfft(rng.normal(size=length))

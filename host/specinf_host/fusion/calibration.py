@@ -3,11 +3,12 @@
 import json
 import math
 from bisect import bisect_right
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from specinf_host.errors import UserError
 from specinf_host.fusion.novelty import Novelty
+from specinf_host.model import stored_fields
 
 FORMAT = 1
 FILE = "fusion.json"
@@ -42,23 +43,23 @@ class Calibration:
     weights: list[list[list[float]]]  # [level][layers]: of the host's, the node's and the sound's logits
     stopping: dict[str, list[Stopping]]  # by `situation`, then by level
     novelty: list[Novelty]  # by level; none for two streams with a head
+    parts: list[str] = field(default_factory=list)  # the files of the networks that it was fitted with
 
     @classmethod
     def load(cls, folder: Path) -> "Calibration":
         path = folder / FILE
         if not path.is_file():
             raise UserError(f"{folder} has no {FILE}, so its training did not finish: train it again")
-        try:
-            fields = json.loads(path.read_bytes())
-            if fields.pop("format") > FORMAT:
-                raise UserError(f"{path} was saved by a newer specinf: upgrade specinf")
+        with stored_fields(path, FORMAT) as fields:
             fields["stopping"] = {
                 name: [Stopping(**level) for level in levels] for name, levels in fields["stopping"].items()
             }
             fields["novelty"] = [Novelty(**level) for level in fields["novelty"]]
-            return cls(**fields)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{path} is damaged ({error}): train the model again") from None
+            calibration = cls(**fields)
+        for name in calibration.parts:
+            if not (folder / name).is_file():
+                raise UserError(f"{folder} lacks {name}, which its prices rest on: copy the whole model")
+        return calibration
 
     def shortage(self, max_loss: float) -> str | None:
         """What to tell a user who asks for a bound that the data cannot show."""

@@ -15,7 +15,7 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
-def sigmoid(values: np.ndarray) -> np.ndarray:
+def sigmoid(values: np.ndarray | float) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -values))
 
 

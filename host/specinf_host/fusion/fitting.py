@@ -10,7 +10,7 @@ from specinf_host.codec import Codec
 from specinf_host.errors import UserError
 from specinf_host.fusion.calibration import Calibration, situation, windows_needed
 from specinf_host.fusion.doubt import log_softmax
-from specinf_host.fusion.networks import SOUND, Networks, Sight, Verdict
+from specinf_host.fusion.networks import FAST, HEAD, IMPUTER, SLOW, SOUND, Networks, Sight, Verdict
 from specinf_host.fusion.novelty import Novelty, with_unknown
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
 from specinf_host.fusion.stopping import Trials, fit_stopping
@@ -37,7 +37,8 @@ def fit_fusion(model: Model, examples: Sequence[Example], fast_hz: float = 0) ->
         raise UserError(f"nothing was held out to calibrate on: give {windows_needed(DEFAULT_MAX_LOSS)} more")
     networks, codec = Networks(model), Codec.load(model)
     held_out = HeldOut(networks, examples)
-    calibration = Calibration(len(held_out.frames), fast_hz, [], {}, [])
+    parts = [name for name in (SLOW, FAST, HEAD, IMPUTER) if (model.folder / name).is_file()]
+    calibration = Calibration(len(held_out.frames), fast_hz, [], {}, [], parts)
     for level in range(len(model.levels)):
         _fit_level(calibration, held_out, codec, level)
     calibration.save(model.folder)
@@ -96,14 +97,13 @@ def _fit_level(calibration: Calibration, held_out: HeldOut, codec: Codec, level:
             unknown[:, layers] = [novelty.chance(sight, layers) for sight in seen]
     for heard in held_out.hearings:
         chosen = held_out.chosen(heard)
-        windows, clips, conditions = (
-            each[chosen] for each in (held_out.windows, held_out.clips, held_out.conditions)
-        )
+        windows, clips = held_out.windows[chosen], held_out.clips[chosen]
+        conditions = held_out.conditions[chosen]
         opinions = held_out.opinions(chosen, sights, level, heard)
         if len(calibration.weights) == level:
             calibration.weights.append(_fit_weights(opinions, held_out.labels[chosen]).tolist())
         closed = log_softmax(np.einsum("tloc,lo->tlc", opinions, calibration.weights[level]))
-        for open_set in {False, bool(calibration.novelty)}:
+        for open_set in [False, True] if calibration.novelty else [False]:
             log_chances = with_unknown(closed, unknown[windows]) if open_set else closed
             trials = Trials.of(log_chances, codec.expected_bytes(level), windows, clips, conditions, open_set)
             calibration.stopping.setdefault(situation(heard, open_set), []).append(fit_stopping(trials))
@@ -122,9 +122,8 @@ def _weigh(opinions: np.ndarray, target: np.ndarray, usual: np.ndarray) -> np.nd
         log_chances = log_softmax(np.einsum("toc,o->tc", opinions, weights))
         slope = np.einsum("toc,tc->o", opinions, np.exp(log_chances) - target)
         astray = weights - usual
-        return PRIOR_WINDOWS * astray @ astray - (
-            target * log_chances
-        ).sum(), 2 * PRIOR_WINDOWS * astray + slope
+        loss = PRIOR_WINDOWS * astray @ astray - (target * log_chances).sum()
+        return loss, 2 * PRIOR_WINDOWS * astray + slope
 
     limits = [(1, 1) if row == SOUND else (0.02, None) for row in range(3)]
     return optimize.minimize(loss_and_slope, usual, jac=True, bounds=limits).x

@@ -14,7 +14,9 @@ SHARPNESS = 10.0  # of that verdict, in logits for each standard deviation
 USUAL_ODDS = np.array([-4.0, -1.0])  # before the last layer, with no data
 ODD_PIXELS = 0.05  # the share of partial frames that are flat or rough enough to need a further look
 PIXEL_MARGIN = 1.05  # beyond the flattest and roughest complete frames
-LEAST_OF_A_CLASS = 3
+LEAST_OF_A_CLASS = 3  # held-out frames, for a centre
+LOGIT_WEIGHT = 0.5  # against the cosine's, both in standard deviations
+EXTREME_PIXELS = 0.002  # the share of complete frames at each extreme that sets a limit
 FLOOR = 1e-6
 
 
@@ -44,29 +46,18 @@ class Novelty:
     def fit(cls, sights: Sequence[Sequence[Sight]], labels: np.ndarray, classes: int) -> "Novelty":
         """From held-out frames alone, [layers less one][frame]: it is shown no stranger."""
         directions = _unit(np.array([sight.features for sight in sights[-1]]))
-        members = np.eye(classes)[labels]
+        enough = np.bincount(labels, minlength=classes).min() >= LEAST_OF_A_CLASS
+        members = np.eye(classes)[labels, : classes * enough]
         sums = members.T @ directions
-        if members.sum(axis=0).min() < LEAST_OF_A_CLASS:
-            sums = sums[:0]
-
-        def marks(seen: Sequence[Sight]) -> np.ndarray:
-            """Each frame is compared with centres that it had no part in."""
-            others = (
-                _unit(sums - np.outer(member, own)[: len(sums)])
-                for member, own in zip(members, directions, strict=True)
-            )
-            return np.array(
-                [
-                    [_best_cosine(centres, sight.features), sight.top_logit]
-                    for centres, sight in zip(others, seen, strict=True)
-                ]
-            )
-
-        marked = [marks(seen) for seen in sights]
-        scales = 1 / (marked[-1].std(axis=0) + FLOOR) * [len(sums) > 0, 0.5]
+        marked = np.empty((len(sights), len(labels), 2))
+        for frame, seen in enumerate(zip(*sights, strict=True)):
+            # Each frame is compared with centres that it had no part in.
+            centres = _unit(sums - np.outer(members[frame], directions[frame]))
+            marked[:, frame] = [[_best_cosine(centres, sight.features), sight.top_logit] for sight in seen]
+        scales = 1 / (marked[-1].std(axis=0) + FLOOR) * [enough, LOGIT_WEIGHT]
         scales /= (marked[-1] @ scales).std() + FLOOR
         middle = float((marked[-1] @ scales).mean())
-        *partial, complete = (each @ scales - middle for each in marked)
+        *partial, complete = marked @ scales - middle
         # A standard error to the safe side. With too few frames for that, the least familiar gets room.
         alarms = FALSE_ALARMS * len(complete)
         rank = int(alarms - alarms**0.5) - 1
@@ -80,7 +71,7 @@ class Novelty:
             _unit(sums).round(3).tolist(),
             [-middle, *scales.tolist()],
             [*odds, [SHARPNESS * threshold, -SHARPNESS]],
-            [*limits, _limits(sights[-1], 0.002, PIXEL_MARGIN + 10 / len(labels))],
+            [*limits, _limits(sights[-1], EXTREME_PIXELS, PIXEL_MARGIN + 10 / len(labels))],
         )
 
 
@@ -95,10 +86,8 @@ def with_unknown(log_chances: np.ndarray, chance: np.ndarray | float) -> np.ndar
 
 def _limits(sights: Sequence[Sight], share: float, margin: float) -> list[float]:
     contrast = np.quantile([sight.contrast for sight in sights], share)
-    return [
-        float(contrast / margin),
-        float(np.quantile([sight.roughness for sight in sights], 1 - share) * margin),
-    ]
+    roughness = np.quantile([sight.roughness for sight in sights], 1 - share)
+    return [float(contrast / margin), float(roughness * margin)]
 
 
 def _best_cosine(centres: np.ndarray, features: np.ndarray) -> float:

@@ -55,9 +55,10 @@ def recalibrate(record: Record, model: Model, folder: Path) -> list[str]:
         lines.append(
             f"{lead}; {old_loss:.1%} differed at {old_bytes:.0f} B, now {new_loss:.1%} at {new_bytes:.0f} B"
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in filter(Path.is_file, model.folder.iterdir()):
-        shutil.copyfile(path, folder / path.name)
+    for path in list(filter(Path.is_file, model.folder.rglob("*"))):
+        copy = folder / path.relative_to(model.folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
     replace(fusion.calibration, windows=most, stopping=stopping).save(folder)
     return lines
 

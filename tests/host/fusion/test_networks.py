@@ -51,6 +51,12 @@ def test_a_damaged_part_gets_one_line(copied):
         FusionModel(copied)
 
 
+def test_a_half_copied_model_is_refused(copied):
+    (copied.folder / "head.tflite").unlink()
+    with pytest.raises(UserError, match=r"lacks head\.tflite"):
+        FusionModel(copied)
+
+
 def test_samples_come_at_the_models_rate_with_gaps_silent():
     stream = FastStream(8000, 1, 800)
     tone = np.sin(2 * np.pi * 500 * np.arange(44100) / 44100, dtype=np.float32)[:, None].repeat(2, axis=1)

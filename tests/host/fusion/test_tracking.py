@@ -18,7 +18,8 @@ class Oracle:
 
     layers, span_s, reach_s = 1, 1.0, 0.4
 
-    def __init__(self, signal):
+    def __init__(self, signal, mistaken):
+        self.mistaken = mistaken  # which search goes wrong
         self.signal = signal
         self.reaches = []
         self.asked = []
@@ -27,14 +28,14 @@ class Oracle:
         self.reaches.append((len(fast) / FAST_HZ - len(frames) / FRAME_HZ) / 2)
         probes = self.asked[-round(self.span_s / SPAN_S) :]
         middle_s = probes[0] / FRAME_HZ + self.span_s / 2
-        later_s = middle_s - fast[len(fast) // 2, 0]
+        later_s = middle_s - fast[len(fast) // 2, 0] + 0.1 * (len(self.reaches) == self.mistaken)
         return float(later_s) if self.signal and abs(later_s) <= self.reaches[-1] else None
 
 
-def listen(streaming, late_s, duration_s, drift=0, signal=True, stall_s=0, **settings):
+def listen(streaming, late_s, duration_s, drift=0, signal=True, stall_s=0, mistaken=0, **settings):
     """The sound of each moment arrives `late_s` after its frame, and its clock may run fast."""
     fusion = copy.copy(streaming)
-    fusion.aligner = oracle = Oracle(signal)
+    fusion.aligner = oracle = Oracle(signal, mistaken)
     rows = [(start_s, start_s + SPAN_S) for start_s in (0.6, 1.0, duration_s - 1)]
     engine = Engine(fusion, "lips", Settings(fast_stream=True, windows=rows, **settings))
 
@@ -84,6 +85,14 @@ def test_narrow_searches_follow_drift_beyond_the_reach_of_the_first(streaming):
 def test_a_clock_that_stalls_is_searched_for_afresh(streaming):
     rig, _ = listen(streaming, 0.3, 30, stall_s=3)
     assert rig.notices("alignment")[-1].details["offset_ms"] == pytest.approx(2700, abs=10)
+
+
+def test_one_wrong_search_does_not_overrule_two_that_agreed(streaming):
+    rig, oracle = listen(streaming, 0.3, 40, mistaken=3)
+    assert len(oracle.reaches) == 4
+    assert [notice.details["offset_ms"] for notice in rig.notices("alignment")] == pytest.approx(
+        [-300], abs=6
+    )
 
 
 def test_with_no_signal_it_says_so_once_and_goes_by_arrival_times(streaming):

@@ -40,7 +40,7 @@ class Scenes:
     """Images as the node would send them at one level."""
 
     def __init__(
-        self, fusion: FusionModel, images: np.ndarray, level: int, truth: Sequence[str] = ()
+        self, fusion: FusionModel, images: np.ndarray, level: int, truth: Sequence[str | None] = ()
     ) -> None:
         self.fusion, self.level, self.truth = fusion, level, truth
         self.verdicts = verdicts(fusion.model, Answers.of(fusion.model, images, level))
