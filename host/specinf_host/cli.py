@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import math
 import os
 import sys
 from collections.abc import Mapping
@@ -29,6 +30,16 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON L
 
 def print_json(fields: Mapping[str, Any]) -> None:
     print(json.dumps(fields, allow_nan=False), flush=True)
+
+
+class Number(click.FloatRange):
+    """A range that also keeps out NaN, which no comparison does."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
 
 
 class Verbs(click.Group):

@@ -10,7 +10,7 @@ from specinf_host import frontend
 from specinf_host.codec import Codec, DesktopCoder
 from specinf_host.errors import UserError
 from specinf_host.graph import Graph
-from specinf_host.model import STAGES, Model, Network
+from specinf_host.model import CURE, MANIFEST, STAGES, Model, Network
 from specinf_host.operators import evaluate
 from specinf_host.tflite import read_graph
 from specinf_node.interfaces import CoderKernel
@@ -76,7 +76,15 @@ def require_network(model: Model) -> Network:
 def read_stages(model: Model, level: int) -> list[Graph]:
     """Each stage's outputs are its logits and, but for the last, the next stage's input."""
     require_network(model)
-    return [read_graph(model.stage_path(level, stage)) for stage in range(STAGES)]
+    stages = [read_graph(model.stage_path(level, stage)) for stage in range(STAGES)]
+    band = model.levels[level].band
+    grid = (model.height // frontend.BLOCK * band, model.width // frontend.BLOCK * band, model.channels)
+    fed = [[grid], *([tensor.shape for tensor in graph.outputs[1:]] for graph in stages)]
+    for stage, graph in enumerate(stages):
+        takes = [tensor.shape for tensor in graph.inputs]
+        if takes != fed[stage] or graph.outputs[0].size != len(model.classes):
+            raise UserError(f"{model.stage_path(level, stage)} does not suit {MANIFEST}: {CURE}")
+    return stages
 
 
 def exit_logits(model: Model, images: np.ndarray, level: int, exits: int = STAGES) -> np.ndarray:

@@ -2,9 +2,16 @@
 
 import hashlib
 import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import specinf_models
 from specinf_host.errors import UserError
@@ -15,6 +22,7 @@ MANIFEST = "model.json"
 CODER = "coder.json"
 STAGES = 3
 DIGEST_BYTES = 8
+CURE = "copy the model's whole folder again, or train it again"
 SHIPPED = Path(specinf_models.__file__).parent
 
 
@@ -43,22 +51,18 @@ class Model:
 
     @classmethod
     def load(cls, name: str | Path) -> "Model":
-        """Open a shipped model by its name, or a model's folder."""
-        folder = SHIPPED / name if name in shipped_names() else Path(name)
+        """Open a model's folder or, if there is none of that name, a shipped model."""
+        is_shipped = name in shipped_names() and not Path(name, MANIFEST).is_file()
+        folder = SHIPPED / name if is_shipped else Path(name)
         if not (folder / MANIFEST).is_file():
             raise UserError(
                 f"no model at {name}: give a folder that holds {MANIFEST}, "
                 f"or one of {', '.join(shipped_names())}"
             )
-        try:
-            fields = json.loads((folder / MANIFEST).read_bytes())
-            if fields.pop("format") > FORMAT:
-                raise UserError(f"the model {name} was saved by a newer specinf: upgrade specinf")
+        with stored_fields(folder / MANIFEST, FORMAT) as fields:
             fields["levels"] = [Level(**level) for level in fields["levels"]]
             fields["network"] = fields["network"] and Network(**fields["network"])
             return cls(folder, **fields)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{folder / MANIFEST} is damaged ({error}): train the model again") from None
 
     def save(self) -> None:
         fields = {"format": FORMAT} | asdict(self)
@@ -81,14 +85,41 @@ class Model:
     @cached_property
     def digest(self) -> bytes:
         """Covers all that gives a packet its meaning, so recalibrating the host needs no new flash."""
-        coder = json.loads((self.folder / CODER).read_bytes())
+        with reading(self.folder / CODER) as path:
+            coder = json.loads(path.read_bytes())
         agreed = [self.classes, self.shape, self.frames, [asdict(level) for level in self.levels], coder]
         digest = hashlib.sha256(json.dumps(agreed, sort_keys=True).encode())
         for level in range(len(self.levels) if self.network else 0):
             for stage in range(STAGES):
-                digest.update(self.stage_path(level, stage).read_bytes())
+                with reading(self.stage_path(level, stage)) as path:
+                    digest.update(path.read_bytes())
         return digest.digest()[:DIGEST_BYTES]
 
 
 def shipped_names() -> list[str]:
     return sorted(manifest.parent.name for manifest in SHIPPED.glob(f"*/{MANIFEST}"))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    """Whatever goes wrong in making sense of this file of a model is blamed on the file."""
+    if not path.is_file():
+        raise UserError(f"{path} is missing: {CURE}")
+    try:
+        yield path
+    except (ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(f"{path} is damaged ({error}): {CURE}") from None
+
+
+@contextmanager
+def stored_fields(path: Path, newest_format: int) -> Iterator[dict[str, Any]]:
+    """The fields of a model's .json or .npz file, less its format."""
+    with reading(path):
+        if path.suffix == ".npz":
+            with np.lib.npyio.NpzFile(path) as saved:  # type: ignore[arg-type]
+                fields = {name: array if array.ndim else array.item() for name, array in saved.items()}
+        else:
+            fields = json.loads(path.read_bytes())
+        if fields.pop("format") > newest_format:
+            raise UserError(f"{path} was saved by a newer specinf: upgrade specinf")
+        yield fields

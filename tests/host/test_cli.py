@@ -34,6 +34,7 @@ def test_every_verb_has_help_that_loads_nothing_heavy(package):
         (["specinf-host", "lisen"], "lisen"),
         (["specinf-host", "replay", "--model", "nothing"], "no model at nothing"),
         (["specinf-tools", "classify"], "PATH"),
+        (["specinf-tools", "train", "photographs", "-o", "garden", "--epochs", "nan"], "nan is not a number"),
         (["specinf-tools", "classify", "nothing.png"], "nothing.png does not exist"),
     ],
 )

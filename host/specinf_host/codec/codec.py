@@ -17,7 +17,7 @@ from specinf_host.codec.schedule import UNSENT, centroids
 from specinf_host.codec.subbands import Layout, cut
 from specinf_host.errors import UserError
 from specinf_host.frontend import BLOCK, to_image, transform
-from specinf_host.model import CODER, Model
+from specinf_host.model import CODER, Model, stored_fields
 
 FORMAT = 1
 BATCH_VALUES = 1 << 17  # few enough to stay in the cache
@@ -40,18 +40,13 @@ class Codec:
     @classmethod
     def load(cls, model: Model) -> "Codec":
         path = model.folder / CODER
-        try:
-            fields = json.loads(path.read_bytes())
-            if fields["format"] > FORMAT:
-                raise UserError(f"{path} was saved by a newer specinf: upgrade specinf")
+        with stored_fields(path, FORMAT) as fields:
             shape = model.frames, model.channels, model.height // BLOCK, model.width // BLOCK
             plans = [Plan.from_fields(plan) for plan in fields["levels"]]
             if tuple(fields["shape"]) != shape or [plan.level for plan in plans] != model.levels:
                 raise UserError(f"{path} was fitted for other frames or levels: train the model again")
             odds = np.reshape(fields["odds"], (CONTEXTS, CONTEXT_SIZE))
             return cls(Layout(*shape, np.array(fields["mean"], np.int16)), plans, odds, fields["capacity"])
-        except (ValueError, KeyError, TypeError, IndexError) as error:
-            raise UserError(f"{path} is damaged ({error}): train the model again") from None
 
     def save(self, folder: Path) -> None:
         layout = self.layout

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from specinf_host.cli import Number
 from specinf_tools.flashing.options import setup_options
 
 ANSWER_S = 90  # longer than any board's default sleep
@@ -14,11 +15,7 @@ ANSWER_S = 90  # longer than any board's default sleep
 @click.argument("port", required=False)
 @click.option("--board", metavar="B", help="A board's name, or a driver's file.  [default: ask the board]")
 @click.option(
-    "--wait",
-    "wait_s",
-    type=click.FloatRange(0, 86_400),
-    metavar="S",
-    help="Wait for a sleeping board's port.",
+    "--wait", "wait_s", type=Number(0, 86_400), metavar="S", help="Wait for a sleeping board's port."
 )
 @setup_options
 def command(port: str | None, board: str | None, wait_s: float | None, model: str, **choices: Any) -> None:

@@ -1,10 +1,12 @@
 """specinf-tools train."""
 
+import shlex
 from functools import partial
 from pathlib import Path
 
 import click
 
+from specinf_host.cli import Number
 from specinf_host.errors import UserError
 
 
@@ -15,9 +17,7 @@ from specinf_host.errors import UserError
     "--size", default=32, type=click.IntRange(32, 96), show_default=True, help="A frame's side, in pixels."
 )
 @click.option("--validation", type=Path, metavar="DATA", help="Held-out images; by default a fifth of DATA.")
-@click.option(
-    "--epochs", type=click.FloatRange(0.01, 10_000), metavar="N", help="By default, fewer for more images."
-)
+@click.option("--epochs", type=Number(0.01, 10_000), metavar="N", help="By default, fewer for more images.")
 @click.option(
     "--start", metavar="M|none", help="The model to start from; by default cifar10 if images are scarce."
 )
@@ -66,4 +66,4 @@ def command(
 
     card = train(dataset, plan, output, partial(track, console=console), tell)
     console.print(Markdown(card.read_text("utf-8")))
-    tell(f"Saved in {output}. Try it with: specinf-tools classify --model {output} IMAGE")
+    tell(f"Saved in {output}. Try it with: specinf-tools classify --model {shlex.quote(str(output))} IMAGE")

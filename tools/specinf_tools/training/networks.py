@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from specinf_host.model import reading
 from specinf_tools.training.shapes import Conv, MaxPool, Stage, Step
 
 GRID_SCALE = 1 / 64  # from the int8 grid to the network's input
@@ -119,7 +120,7 @@ def save_features(path: Path, node: NodeNetwork, host: keras.Model) -> None:
 
 
 def load_features(path: Path, node: NodeNetwork, host: keras.Model) -> None:
-    with np.load(path) as saved:
+    with reading(path), np.lib.npyio.NpzFile(path) as saved:  # type: ignore[arg-type]
         for name, weight in _feature_weights(node, host):
             weight.assign(saved[name].astype(np.float32))
 
