@@ -9,7 +9,7 @@ _NIGHT_MS = const(16 * 3600 * 1000)
 
 # Tuned on validation images and on the first days of the long traces.
 _DAY_MS = const(3 * 3600 * 1000)  # a bright spell this long is taken for a day
-_CAUTION = const(4)  # times a shortfall is kept in hand, up to a night's
+_CAUTION = const(2)  # times a shortfall is kept in hand, up to a night's
 _FORGETTING = const(8)  # periods in which the reserve shrinks by one lean answer
 _HASTE = const(8)  # times faster that a reserve is made good than an excess is spent
 _LEAST_HORIZON = const(24)  # periods over which either is spread

@@ -30,7 +30,7 @@ _MARGIN = const(10)  # added to `_dearness` before anything is started
 _KNEE = const(5)
 _KNEE_WORTH = const(1400)  # the doubt that a knee of energy must remove when the surplus is least
 _CONSULTATION_BYTES = const(640)  # the bytes, at the price, that the doubt must be worth to offer layers
-_HOPE = const(10)  # the 16ths by which the top price falls when the store covers the coming shortage
+_HOPE = const(12)  # the 16ths by which the top price falls when the store covers the coming shortage
 
 _MOST_PERIODS = const(255)  # of one sleep
 _LONGEST_NAP_MS = const(15 * 60 * 1000)
@@ -126,7 +126,8 @@ class Gate:
         self._reboots = rebooting < self._light  # between one scene and the next
         self._lean = min(self._cheapest + min(rebooting, self._light), MOST_ENERGY)
         self._top_price = _ratio(million, self._lean, model.ACCURACY[0][0] if model.STAGES else CERTAIN)
-        to_wake_again = self._boot + self._deep if self._reboots else 2 * self._light
+        # Enough to boot again or, in light sleep, to outlast a lull that would otherwise cost a boot.
+        to_wake_again = self._boot + self._deep if self._reboots else max(2 * self._light, rebooting >> 1)
         self._kept = self._look + min(to_wake_again, self._room >> 3)
 
     def load(self, retained: bytearray) -> None:

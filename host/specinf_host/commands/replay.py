@@ -53,8 +53,8 @@ def command(
     scenes = demo.scenes_with_sounds(model) if built_in else Scenes.load(options["images"], model)
     if compare or policy != "price":
         scenes.need_labels("to compare policies")
-    if report and (policy == "bound" or not report.parent.is_dir()):
-        raise UserError(f"cannot write {report}: give a folder that exists, and a policy other than bound")
+    if report:
+        _check_report(report, policy)
 
     observers: list[Observer] = []
     timeline = Timeline(deployment, len(model.levels), demo.SLICES if narrated else None)
@@ -92,3 +92,13 @@ def command(
             write_report(report, deployment, scenes, timeline, summaries)
         if narrated:
             click.echo("\nNext: add --compare, --view or --report page.html, or give your own trace.")
+
+
+def _check_report(report: Path, policy: str) -> None:
+    """Before the run, which may be long."""
+    if policy == "bound":
+        raise UserError("the bound is no run, so it has no report: use --compare to put it in one")
+    if not report.parent.is_dir():
+        raise UserError(f"{report.parent} is no folder: give --report a file in one that exists")
+    if report.exists() and report.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--report would overwrite {report}: give a name that ends in .html")

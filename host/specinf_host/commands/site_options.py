@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from specinf_host.cli import json_option, model_option
+from specinf_host.cli import Number, json_option, model_option
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-POSITIVE = click.FloatRange(0, 1e12, min_open=True)
+POSITIVE = Number(0, 1e12, min_open=True)
 READING = ("column", "unit", "time_unit", "load_ohms")  # those that are arguments of Trace.load
 
 _OPTIONS = (

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from specinf_host.cli import print_json
+from specinf_host.cli import Number, print_json
 from specinf_host.commands.site_options import FILE, POSITIVE, load_deployment, site_options
 
 DEFAULT_SHARE = 0.9  # of the most answers that any parts could give
@@ -17,7 +17,7 @@ DEFAULT_SHARE = 0.9  # of the most answers that any parts could give
 @click.argument("trace", type=FILE)
 @click.option(
     "--answered",
-    type=click.FloatRange(0, 1, min_open=True),
+    type=Number(0, 1, min_open=True),
     metavar="X",
     help="Goal: this share of the scenes.",
 )

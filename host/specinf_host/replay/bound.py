@@ -1,7 +1,7 @@
 """The most right answers that any gate could give, if it knew the whole trace but not the labels.
 
-It is a linear programme over blocks of scenes, and every simplification in it favours the gate: a scene
-that is not answered costs nothing, the converter switches on with no delay after the first time, and
+It is a linear programme over blocks of scenes, and every simplification in it favours the gate: an idle
+node loses the least that it could, the converter switches on with no delay after the first time, and
 within a block the capacitor has no limits. Like the firmware, the gate captures at most once a period.
 """
 
@@ -53,10 +53,16 @@ class Foresight:
 
         # The charge below the floor leaks too. That is taken from the harvest, or in the dark from answers.
         floor_w = floor_j * supply.leak_rate
-        self._harvest_j = supply.totals(np.maximum(supply.boosted_w - floor_w, 0), edges_s)
+        harvest_w = np.maximum(supply.boosted_w - floor_w, 0)
         dark_leak_j = supply.totals(np.maximum(floor_w - supply.boosted_w, 0), edges_s) / self._scenes
+        # A node that does not answer sleeps, or is off and pays a boot for each charge up to switching on.
+        boots_w = harvest_w * min(costs.boot_j / (supply.joules(supply.profile.on_volts) - floor_j), 1)
+        idle_j = supply.totals(np.minimum(boots_w, costs.watts(supply.profile.deep_sleep_mw)), edges_s)
+        self._harvest_j = np.maximum(supply.totals(harvest_w, edges_s) - idle_j, 0)
         asleep_j = costs.watts(supply.profile.light_sleep_mw) * max(period_s - LONGEST_WAKE_S, 0)
-        self._waking_j = np.minimum(asleep_j + dark_leak_j, costs.boot_j + costs.start_j)
+        self._waking_j = np.minimum(
+            np.maximum(asleep_j + dark_leak_j - idle_j / self._scenes, 0), costs.boot_j + costs.start_j
+        )
 
     def plan(self, points: list[Point]) -> Plan:
         """The best use of answers of these kinds. The unknowns are their counts, and each block's store."""

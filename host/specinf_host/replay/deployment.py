@@ -58,7 +58,7 @@ class Deployment:
         return cls(
             trace,
             profile,
-            profile.period_s if period_s is None else round(period_s, 3),
+            profile.period_s if period_s is None else round(period_s, 3) or period_s,
             profile.capacitor_f if capacitor_f is None else capacitor_f,
             panel_cm2 if trace.is_light else 1,
             link and link.scaled(profile.link_bytes_per_s),

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from specinf_host.commands import replay, size
 from specinf_host.errors import UserError
 from specinf_host.replay.scenes import PHOTOGRAPHS
+from support.commands import refusal
 
 SUMMARY = [
     "kind",
@@ -106,6 +107,11 @@ def test_the_report_stands_alone_and_keeps_names_as_text(radio, tmp_path, need_p
         assert page.locator("table").first.locator("td").nth(2).inner_text() == str(summary["answered"])
         assert [plot.bounding_box()["height"] > 200 for plot in page.locator("svg").all()] == [True, True]
         assert len(requests) == 1
+
+
+def test_a_report_never_overwrites_the_trace(radio):
+    assert "would overwrite" in refusal("specinf-host", "replay", radio, "--report", radio)
+    assert radio.read_text().startswith("time (s)")
 
 
 def test_size_names_parts_that_meet_the_goal_where_smaller_ones_do_not(days):
