@@ -1,6 +1,7 @@
 """What both command lines share: verbs that load on use, common options and one-line errors."""
 
 import importlib
+import io
 import json
 import math
 import os
@@ -64,6 +65,8 @@ class Verbs(click.Group):
 
     def run(self) -> None:
         """Run from the process's arguments. A user's mistake exits 2 with one line."""
+        if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe would get a code page
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         try:
             sys.exit(click.version_option(package_name="specinf")(self).main(standalone_mode=False))
         except click.exceptions.NoArgsIsHelpError as error:

@@ -1,6 +1,8 @@
 """Reads users' images as they come, and frames them as the node's camera would."""
 
+import unicodedata
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -12,10 +14,17 @@ from PIL import Image, ImageOps
 from specinf_host.errors import UserError
 
 MOST_IMAGES = 500_000
+MOST_DECODED_PIXELS = 100_000_000
+Image.MAX_IMAGE_PIXELS = 250_000_000  # phones take 200 million, and only a fraction of a JPEG's is decoded
 VIDEO_SUFFIXES = {".avi", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"}
 # Pillow also hands EPS and the like to outside programs; users' folders get no such power.
 FORMATS = ["AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"]
-SPLIT_FOLDERS = {"test", "testing", "train", "training", "val", "valid", "validation"}
+SPLIT_OF_FOLDER = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+SYSTEM_PREFIXES = (".", "__MACOSX", "@eaDir", "lost+found", "System Volume Information")
 
 Shape = tuple[int, int, int]
 
@@ -27,6 +36,12 @@ class Images:
     names: list[str]  # a file, with #index for one of the many in an .npz or a video
     classes: list[str]
     skipped: list[str] = field(default_factory=list)  # files in folders that are no readable image
+
+    def labels_among(self, classes: Sequence[str]) -> list[str | None]:
+        """Each image's label as `classes` spell it, or None if it is not one of them."""
+        spellings = {_folded(name): name for name in classes} | {name: name for name in classes}
+        known = {name: spellings.get(name) or spellings.get(_folded(name)) for name in self.classes}
+        return [label and known[label] for label in self.labels]
 
 
 def read_images(paths: Sequence[Path], shape: Shape) -> Images:
@@ -40,6 +55,14 @@ def read_images(paths: Sequence[Path], shape: Shape) -> Images:
         list(dict.fromkeys(name for part in parts for name in part.classes)),
         [name for part in parts for name in part.skipped],
     )
+
+
+def split_folders(path: Path) -> dict[str, Path]:
+    """The parts of a folder that is laid out as train/CLASS/, val/CLASS/ and test/CLASS/."""
+    folders = [folder for folder in _visible(path) if folder.is_dir()] if path.is_dir() else []
+    splits = {split: folder for folder in folders if (split := SPLIT_OF_FOLDER.get(folder.name.casefold()))}
+    # Alone among other folders, one called train holds trains.
+    return splits if len(splits) > 1 or len(folders) == 1 else {}
 
 
 def framed(image: Image.Image, shape: Shape) -> np.ndarray:
@@ -67,7 +90,7 @@ def _read(path: Path, shape: Shape) -> Images:
         return Images(frames, [None] * len(frames), _numbered(path, len(frames)), [])
     pixels = _read_picture(path, shape)
     if pixels is None:
-        raise UserError(f"{path} is damaged or is no image: save it as JPEG or PNG")
+        raise UserError(f"{path} is damaged, too large or no image: save it as JPEG")
     return Images(pixels[None], [None], [str(path)], [])
 
 
@@ -76,6 +99,9 @@ def _read_picture(path: Path, shape: Shape) -> np.ndarray | None:
         with Image.open(path, formats=FORMATS) as image:
             # A JPEG decodes far faster at a fraction of its size.
             image.draft(None, (4 * max(shape),) * 2)
+            has_no_white = image.mode == "F" or (image.mode == "I" and image.format == "TIFF")
+            if has_no_white or image.width * image.height > MOST_DECODED_PIXELS:
+                return None
             return framed(ImageOps.exif_transpose(image), shape)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
@@ -92,7 +118,8 @@ def _read_folder(folder: Path, shape: Shape) -> Images:
     if not readable:
         raise UserError(f"{folder} holds no readable image: save them as JPEG or PNG")
     spellings: dict[str, str] = {}
-    labels = [_class_of(file.relative_to(folder), spellings) for file in readable]
+    splits = {split.name for split in split_folders(folder).values()}
+    labels = [_class_of(file.relative_to(folder), splits, spellings) for file in readable]
     skipped = [str(file) for file in files if file not in readable]
     pixels = np.stack(list(readable.values()))
     return Images(pixels, labels, list(map(str, readable)), sorted(spellings.values()), skipped)
@@ -101,30 +128,37 @@ def _read_folder(folder: Path, shape: Shape) -> Images:
 def _visible_files(folder: Path, above: set[Path]) -> Iterator[Path]:
     """In sorted order, through links but not round a loop of them."""
     above = above | {folder.resolve()}
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX", "@eaDir")):
-            continue
+    for path in _visible(folder):
         if path.is_file():
             yield path
         elif path.is_dir() and path.resolve() not in above:
             yield from _visible_files(path, above)
 
 
-def _class_of(relative: Path, spellings: dict[str, str]) -> str | None:
-    """The first folder's name, past a split such as train/. `Cat` and `cat` are one class."""
-    folders = relative.parts[:-1]
-    if len(folders) > 1 and folders[0].casefold() in SPLIT_FOLDERS:
-        folders = folders[1:]
-    return spellings.setdefault(folders[0].strip().casefold(), folders[0].strip()) if folders else None
+def _visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith(SYSTEM_PREFIXES))
+
+
+def _class_of(relative: Path, splits: set[str], spellings: dict[str, str]) -> str | None:
+    """The first folder's name, past a split's."""
+    folders = relative.parts[1:-1] if relative.parts[0] in splits else relative.parts[:-1]
+    return spellings.setdefault(_folded(folders[0]), folders[0].strip()) if folders else None
+
+
+def _folded(name: str) -> str:
+    """`Cat` and `cat` are one class, and so are the two ways in which systems store an `ä`."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 def _read_arrays(path: Path, shape: Shape) -> Images:
     try:
         with np.lib.npyio.NpzFile(path) as file:  # type: ignore[arg-type]
             x, y, listed = file["x"], file.get("y"), file.get("classes")
-    except (KeyError, ValueError, EOFError, zipfile.BadZipFile):
-        raise UserError(f"{path} must be an .npz with plain arrays x, y and classes") from None
-    x = x[..., None] if x.ndim == 3 else x
+        classes = [] if listed is None else listed.astype(str).ravel().tolist()
+    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise UserError(f"{path} must be a whole .npz with plain arrays x, y and classes") from None
+    if x.ndim == 3 and x.shape[-1] not in (1, 3, 4):  # grey images, and not one image's channels
+        x = x[..., None]
     if x.dtype != np.uint8 or x.ndim != 4 or x.shape[-1] not in (1, 3, 4) or not x.size:
         raise UserError(f"{path}: x is {x.dtype} {x.shape}; save uint8 (images, height, width, channels)")
     _require_few(len(x), path)
@@ -132,7 +166,6 @@ def _read_arrays(path: Path, shape: Shape) -> Images:
         x = np.stack([framed(Image.fromarray(i[..., 0] if i.shape[-1] == 1 else i), shape) for i in x])
     if y is None:
         return Images(x, [None] * len(x), _numbered(path, len(x)), [])
-    classes = [] if listed is None else listed.astype(str).ravel().tolist()
     if y.size != len(x) or not np.isin(y, np.arange(len(classes))).all():
         raise UserError(f"{path}: y must hold one index into classes, from 0, for each image of x")
     return Images(x, [classes[int(index)] for index in y.ravel()], _numbered(path, len(x)), classes)

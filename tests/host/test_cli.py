@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 from support.commands import refusal, run
 
@@ -40,6 +41,12 @@ def test_every_verb_has_help_that_loads_nothing_heavy(package):
 )
 def test_a_mistake_gets_one_line(arguments, cause):
     assert cause in refusal(*arguments)
+
+
+def test_any_name_can_be_printed_in_any_locale(tmp_path):
+    Image.new("RGB", (32, 32), "grey").save(tmp_path / "猫.png")
+    done = run("specinf-tools", "classify", tmp_path, env={"PYTHONIOENCODING": "cp1252"}, encoding="utf-8")
+    assert "猫.png" in done.stdout
 
 
 def test_a_missing_extra_is_named(tmp_path):

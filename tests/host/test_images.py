@@ -66,16 +66,43 @@ def test_what_is_transparent_is_white(tmp_path):
 
 
 def test_subfolders_name_classes_and_strays_are_left_out(tmp_path):
-    for name in ("train/Cat/1.png", "test/cat/2.png", "dog/may/3.png", "loose.png", ".cache/4.png"):
+    for name in (
+        "Cat/1.png",
+        "cat /2.png",
+        "train/steam/5.png",
+        "dog/may/3.png",
+        "loose.png",
+        ".cache/4.png",
+    ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         scene().save(tmp_path / name)
     (tmp_path / "dog/notes.txt").write_text("woof")
     (tmp_path / "dog/cut.png").write_bytes((tmp_path / "loose.png").read_bytes()[:90])
     (tmp_path / "dog/loop").symlink_to(tmp_path)
     found = read_images([tmp_path], SHAPE)
-    assert found.labels == ["dog", None, "cat", "cat"]
-    assert found.classes == ["cat", "dog"]
+    assert found.labels == ["Cat", "Cat", "dog", None, "train"]
+    assert found.classes == ["Cat", "dog", "train"]
     assert found.skipped == [str(tmp_path / "dog/cut.png"), str(tmp_path / "dog/notes.txt")]
+
+
+def test_labels_match_classes_through_splits_and_spellings(tmp_path):
+    for name in ("test/BA\u0308R/1.png", "test/fox/2.png", "Train/b\u00e4r/3.png", "x/4.png"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        scene().save(tmp_path / name)
+    assert read_images([tmp_path], SHAPE).labels_among(["Bär"]) == ["Bär", "Bär", None, None]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_phones_largest_photograph_is_read(tmp_path):
+    Image.new("L", (16320, 12240), 90).save(tmp_path / "a.jpg")
+    assert (read_one(tmp_path / "a.jpg") == 90).all()
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.float32])
+def test_a_picture_whose_range_is_unknown_is_not_read_as_black(tmp_path, kind):
+    Image.fromarray(np.ones((32, 32), kind)).save(tmp_path / "a.tif")
+    with pytest.raises(UserError, match="save it as"):
+        read_one(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize("y", [[1, 0], [[1], [0]], [1.0, 0.0]])
@@ -92,6 +119,7 @@ def test_arrays_keep_their_order_and_labels(tmp_path, y):
     [
         ({"images": np.zeros((1, *SHAPE), np.uint8)}, "arrays x, y and classes"),
         ({"x": np.zeros((1, *SHAPE))}, "float64"),
+        ({"x": np.zeros(SHAPE, np.uint8)}, "images, height, width, channels"),
         ({"x": np.zeros((1, 3, 32, 32), np.uint8)}, "height, width, channels"),
         ({"x": np.zeros((1, *SHAPE), np.uint8), "y": [2], "classes": ["a", "b"]}, "index into classes"),
     ],

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from specinf_host.errors import UserError
 from specinf_tools.training.dataset import read_dataset
@@ -20,6 +21,17 @@ def test_the_last_fifth_of_each_class_is_held_out(tmp_path):
     assert data.held_images[:, 0, 0, 0].tolist() == [16, 17, 18, 19, 24]
     assert data.held_labels.tolist() == [0, 0, 0, 0, 1]
     assert not set(data.images[:, 0, 0, 0]) & set(data.held_images[:, 0, 0, 0])
+
+
+def test_a_folders_own_splits_are_kept(tmp_path):
+    for grey, split, classes in (10, "train", "ab"), (20, "val", "AB"), (30, "test", "ab"):
+        for name in classes:
+            (tmp_path / split / name).mkdir(parents=True)
+            for index in range(5):
+                Image.new("L", (32, 32), grey).save(tmp_path / split / name / f"{index}.png")
+    data = read_dataset(tmp_path, None, 32, print)
+    assert (np.unique(data.images).tolist(), np.unique(data.held_images).tolist()) == ([10], [20])
+    assert data.held_labels.tolist() == data.labels.tolist() == 5 * [0] + 5 * [1]
 
 
 @pytest.mark.parametrize(

@@ -36,9 +36,8 @@ def command(
     for name in images.skipped:
         click.echo(f"Left out {printable(name)}, which is no readable image.", err=True)
     hits, work = [], 0
-    for name, truth, answer in zip(
-        images.names, images.labels, classify(loaded, images.pixels, level, exit_, emulate), strict=True
-    ):
+    answers = classify(loaded, images.pixels, level, exit_, emulate)
+    for name, truth, answer in zip(images.names, images.labels_among(loaded.classes), answers, strict=True):
         if as_json:
             print_json({"file": name} | answer._asdict())
         else:
@@ -47,7 +46,7 @@ def command(
                 f"exit {answer.exit}  {answer.instructions / 1e6:.2f} M instructions  {printable(name)}"
             )
         work += answer.instructions
-        if truth in loaded.classes:
+        if truth:
             hits.append(answer.label == truth)
     if hits and not as_json:
         click.echo(

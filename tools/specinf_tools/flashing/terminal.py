@@ -133,7 +133,7 @@ def _answers(path: str, may_appear: bool) -> bool:
     except OSError as error:
         # A port that has only just appeared may still lack its permissions.
         if not may_appear or (os.path.exists(path) and time.time() - os.stat(path).st_ctime > 2):
-            asleep = "; --wait waits for one that is asleep" if error.errno == errno.ENOENT else ""
+            asleep = "; flash --wait waits for one that is asleep" if error.errno == errno.ENOENT else ""
             raise UserError(explain(path, error) + asleep) from None
         return False
     with line, suppress(OSError):

@@ -10,7 +10,7 @@ import numpy as np
 
 from specinf_host.errors import UserError
 from specinf_host.events import UNKNOWN
-from specinf_host.images import Images, read_images
+from specinf_host.images import Images, read_images, split_folders
 
 FEWEST_OF_A_CLASS = 5
 MOST_CLASSES = 200
@@ -33,41 +33,46 @@ class Dataset:
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.classes, self.shape)).encode())
         for values in self.images, self.labels:
-            digest.update(np.ascontiguousarray(values))
+            digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()
 
 
 def read_dataset(path: Path, validation: Path | None, size: int, tell: Callable[[str], None]) -> Dataset:
     """Without `validation`, the last of each class are held out, so that a burst of shots stays together."""
-    images, names = _labelled(read_images([path], (size, size, 3)), path, tell)
-    counts = Counter(names)
+    splits = split_folders(path)
+    if "train" in splits:
+        path, validation = splits["train"], validation or splits.get("validation")
+        tell(f"Learning from {path} alone" + (f", with {validation} held out." if validation else "."))
+    images = _labelled(path, size, tell)
+    counts = Counter(filter(None, images.labels))
     _check_classes(counts, path)
     classes = [name for name in images.classes if name in counts]
-    labels = np.array([classes.index(name) for name in names])
+    labels = np.array([classes.index(name) for name in filter(None, images.labels)])
     if validation is None:
         held = _last_of_each_class(labels)
         return Dataset(classes, images.pixels[~held], labels[~held], images.pixels[held], labels[held])
 
-    held_images, held_names = _labelled(read_images([validation], (size, size, 3)), validation, tell)
-    if strangers := set(held_names) - set(classes):
-        raise UserError(
-            f"{validation} has the class {min(strangers)}, which {path} lacks: use the same names"
-        )
-    held_labels = np.array([classes.index(name) for name in held_names])
+    held_images = _labelled(validation, size, tell)
+    held_names = held_images.labels_among(classes)
+    if None in held_names:
+        stranger = held_images.labels[held_names.index(None)]
+        raise UserError(f"{validation} has the class {stranger}, which {path} lacks: use the same names")
+    held_labels = np.array([classes.index(name) for name in filter(None, held_names)])
     return Dataset(classes, images.pixels, labels, held_images.pixels, held_labels)
 
 
-def _labelled(images: Images, path: Path, tell: Callable[[str], None]) -> tuple[Images, list[str]]:
-    names = [label for label in images.labels if label is not None]
-    if not names:
+def _labelled(path: Path, size: int, tell: Callable[[str], None]) -> Images:
+    images = read_images([path], (size, size, 3))
+    kept = [index for index, label in enumerate(images.labels) if label]
+    if not kept:
         raise UserError(f"{path} has no labels: put each class's images in a subfolder of its name")
     if images.skipped:
         tell(f"Left out {len(images.skipped)} files that are no readable image, such as {images.skipped[0]}")
-    if len(names) < len(images.labels):
-        loose = images.names[images.labels.index(None)]
-        tell(f"Left out {len(images.labels) - len(names)} images in no class's folder, such as {loose}")
-        images.pixels = images.pixels[[label is not None for label in images.labels]]
-    return images, names
+    if loose := [name for name, label in zip(images.names, images.labels, strict=True) if not label]:
+        tell(f"Left out {len(loose)} images in no class's folder, such as {loose[0]}")
+        labels, names = [images.labels[index] for index in kept], [images.names[index] for index in kept]
+        return Images(images.pixels[kept], labels, names, images.classes)
+    return images
 
 
 def _check_classes(counts: Counter[str], path: Path) -> None:
