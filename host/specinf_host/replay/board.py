@@ -9,16 +9,22 @@ from typing import Any
 
 from specinf_host.events import Event, Notice
 from specinf_host.power import costs
-from specinf_host.power.supply import Load
+from specinf_host.power.supply import Load, Supply
 from specinf_host.replay.deployment import Deployment
 from specinf_host.replay.scenes import SEED, Kernels
 from specinf_host.station import Station
 from specinf_node.compat import TICKS_MASK
 from specinf_node.security import OVERHEAD
 
-# After a cold boot main.py waits for tools, for this long or until the capacitor has dropped this far.
 MAINTENANCE_S = 3
 MAINTENANCE_DROP_V = 0.05
+
+
+def wait_for_tools(supply: Supply) -> None:
+    """As main.py does after a cold boot: for a while, or until the capacitor has dropped a little."""
+    load = supply.load("boot", supply.profile.listen_mw)
+    least_j = max(supply.joules(supply.volts - MAINTENANCE_DROP_V), load.cutoff_j)
+    supply.draw(replace(load, cutoff_j=least_j), MAINTENANCE_S)
 
 
 class Stopped(BaseException):
@@ -47,7 +53,6 @@ class ReplayBoard:
         self._powered = self._warm = self._looked = False
         self._booted_s = 0.0
         self._boot = supply.load("boot", profile.active_mw)
-        self._waiting = supply.load("boot", profile.listen_mw)
         self._camera = supply.load("camera", profile.capture_mw)
         self._compute = supply.load("compute", profile.active_mw)
         self._light_sleep = supply.load("sleep", profile.light_sleep_mw)
@@ -61,11 +66,8 @@ class ReplayBoard:
         was_powered = self._powered
         self._start()
         self._booted_s = self.supply.now_s
-        if not (was_powered or self.supply.ended):
-            least_j = self.supply.joules(self.supply.volts - MAINTENANCE_DROP_V)
-            self.supply.draw(
-                replace(self._waiting, cutoff_j=max(least_j, self._waiting.cutoff_j)), MAINTENANCE_S
-            )
+        if not was_powered:
+            wait_for_tools(self.supply)
         return not self.supply.ended
 
     def work(self, load: Load, duration_s: float) -> None:

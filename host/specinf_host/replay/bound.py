@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from specinf_host.replay.board import wait_for_tools
 from specinf_host.replay.deployment import Deployment
 from specinf_host.replay.frontier import Point
 
@@ -39,9 +40,11 @@ class Foresight:
     def __init__(self, deployment: Deployment) -> None:
         costs, period_s = deployment.true_costs, deployment.period_s
         supply = deployment.supply()
-        supply.charge()  # until the first switching on, no policy has any say
+        # Until the firmware first starts, no policy has any say.
+        supply.charge()
+        if not supply.draw(supply.load("boot", supply.profile.active_mw), supply.profile.boot_ms / 1000):
+            wait_for_tools(supply)
         floor_j = supply.joules(supply.profile.off_volts)
-        self._first_j = max(supply.stored_j - floor_j - costs.boot_j, 0)
         self._room_j = supply.full_j - floor_j
 
         first = deployment.scenes if supply.ended else int(supply.now_s / period_s)
@@ -58,7 +61,9 @@ class Foresight:
         # A node that does not answer sleeps, or is off and pays a boot for each charge up to switching on.
         boots_w = harvest_w * min(costs.boot_j / (supply.joules(supply.profile.on_volts) - floor_j), 1)
         idle_j = supply.totals(np.minimum(boots_w, costs.watts(supply.profile.deep_sleep_mw)), edges_s)
-        self._harvest_j = np.maximum(supply.totals(harvest_w, edges_s) - idle_j, 0)
+        running_j = np.cumsum(np.maximum(supply.totals(harvest_w, edges_s) - idle_j, 0))
+        running_j += max(supply.stored_j - floor_j, 0) - costs.start_j
+        self._harvest_j = np.diff(np.maximum(running_j, 0), prepend=0)
         asleep_j = costs.watts(supply.profile.light_sleep_mw) * max(period_s - LONGEST_WAKE_S, 0)
         self._waking_j = np.minimum(
             np.maximum(asleep_j + dark_leak_j - idle_j / self._scenes, 0), costs.boot_j + costs.start_j
@@ -75,13 +80,12 @@ class Foresight:
         counts = sparse.kron(sparse.eye(blocks), np.ones((1, len(points))))
         spending = counts @ sparse.diags((self._kept[:, None] * answer_j).ravel() / unit_j)
         storing = sparse.eye(blocks) - sparse.diags(self._kept[1:], -1, (blocks, blocks))
-        harvest_j = self._harvest_j + np.eye(1, blocks)[0] * self._first_j
         limits = np.zeros((answer_j.size + blocks, 2))
         limits[:, 1] = np.append(np.full(answer_j.size, np.inf), np.full(blocks, self._room_j / unit_j))
         solution = linprog(
             -np.append(np.tile(accuracy, blocks), np.zeros(blocks)),
             A_ub=sparse.bmat([[spending, storing], [counts, None]]),
-            b_ub=np.append(harvest_j / unit_j, self._scenes),
+            b_ub=np.append(self._harvest_j / unit_j, self._scenes),
             bounds=limits,
         )
         answers = solution.x[: answer_j.size]
