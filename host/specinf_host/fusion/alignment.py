@@ -9,8 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from specinf_host.errors import UserError
-from specinf_host.model import Model
+from specinf_host.model import Model, stored_fields
 
 FORMAT = 1
 FILE = "alignment.npz"
@@ -43,11 +42,8 @@ class Aligner:
         path = model.folder / FILE
         if not path.is_file():
             return None
-        with np.load(path) as saved:
-            fields = {name: array if array.ndim else array.item() for name, array in saved.items()}
-        if fields.pop("format") > FORMAT:
-            raise UserError(f"{path} was saved by a newer specinf: upgrade specinf")
-        return cls(**fields)
+        with stored_fields(path, FORMAT) as fields:
+            return cls(**fields)
 
     def save(self, folder: Path) -> None:
         np.savez(folder / FILE, format=FORMAT, **asdict(self))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from specinf_host.cli import json_option, print_json
+from specinf_host.cli import Number, json_option, print_json
 from specinf_host.errors import UserError
 
 
@@ -17,7 +17,7 @@ from specinf_host.errors import UserError
 @click.option("--data", type=Path, metavar="FILE", help="By default, the model's test.npz in SPECINF_DATA.")
 @click.option(
     "--snr",
-    type=float,
+    type=Number(min=-100),
     metavar="DB",
     help="White noise on the fast stream; inf for none.  [default: 0 on sound]",
 )
@@ -29,7 +29,7 @@ from specinf_host.errors import UserError
 )
 @click.option(
     "--link-share",
-    type=click.FloatRange(0.001, 1000),
+    type=Number(0.001, 1000),
     default=1 / 3,
     help="Of the full stream's rate.  [default: 1/3]",
 )
@@ -68,8 +68,6 @@ def command(
     data = data or (reference and reference / loaded.name / "test.npz")
     if data is None:
         raise UserError("there is nothing to score: give --data, or set SPECINF_DATA")
-    if snr is not None and not snr > -100:
-        raise UserError(f"--snr {snr:g} leaves no signal: give decibels, such as 0")
     snr_db = (0 if layout.has_audio else math.inf) if snr is None else snr
     links = links or (reference and next(reference.glob("links"), None))
     framing = Framing(

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import click
 
+from specinf_host.cli import Number
 from specinf_host.errors import UserError
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-POSITIVE = click.FloatRange(min=0, min_open=True, max=1e6)
+POSITIVE = Number(min=0, min_open=True, max=1e6)
 
 
 @click.command("train-fusion")

@@ -1,6 +1,5 @@
 """Runs each method on a set of trials."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from specinf_host.fusion import FusionModel
 from specinf_host.fusion.rules import FixedLayers, PriceRule
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
 from specinf_host.link_trace import LinkTrace
-from specinf_host.model import Model
+from specinf_host.model import Model, reading, stored_fields
 from specinf_tools.fusion_bench.footage import FOLDER, Footage
 from specinf_tools.fusion_bench.rivals import Rivals
 from specinf_tools.fusion_bench.session import Camera, Session
@@ -73,12 +72,11 @@ class Bench:
     def tuned(self, snr_db: float) -> dict[str, Setting]:
         """Each method's stored setting, for the nearest noise level that it was tuned at."""
         nearest = min(self.layout.noise_levels_db, key=lambda level: abs(min(level, 30) - min(snr_db, 30)))
-        stored = json.loads((self.model.folder / FOLDER / SETTINGS).read_bytes())
-        if stored["format"] > FORMAT:
-            raise UserError(f"the model {self.model.name} was saved by a newer specinf: upgrade specinf")
-        settings = stored[noise_name(nearest)]
-        with np.load(self.model.folder / FOLDER / TABLES) as tables:
-            settings["paper"]["tables"] = tables[noise_name(nearest)]
+        folder, name = self.model.folder / FOLDER, noise_name(nearest)
+        with stored_fields(folder / SETTINGS, FORMAT) as stored:
+            settings = stored[name]
+        with reading(folder / TABLES), np.load(folder / TABLES) as tables:
+            settings["paper"]["tables"] = tables[name]
         return {method: settings.get(method, {}) for method in METHODS}
 
     def _through_engine(self, method: str, setting: Setting) -> Iterator[Outcome]:

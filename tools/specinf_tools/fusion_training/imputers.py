@@ -159,7 +159,7 @@ class Imputers:
         """Each step, every network in turn descends its own loss."""
         optimisers = [optimiser(RATE, self.steps, decay=0.05) for _ in players]
 
-        @tf.function
+        @tf.function(autograph=False)
         def step(*batch: Tensor) -> None:
             for (network, loss), descent in zip(players, optimisers, strict=True):
                 with tf.GradientTape() as tape:

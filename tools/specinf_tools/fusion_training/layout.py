@@ -10,6 +10,7 @@ import numpy as np
 from specinf_host.errors import UserError
 from specinf_host.frontend import BLOCK
 from specinf_host.fusion.alignment import AUDIO_HZ
+from specinf_host.model import stored_fields
 from specinf_tools.fusion_training.streams import Stream, Streams
 
 FORMAT = 1
@@ -64,10 +65,8 @@ class Layout:
     def load(cls, folder: Path) -> "Layout":
         if not (folder / FILE).is_file():
             raise UserError(f"{folder.name} is no two-stream model: give one that train-fusion made")
-        fields = json.loads((folder / FILE).read_bytes())
-        if fields.pop("format") > FORMAT:
-            raise UserError(f"{folder / FILE} was saved by a newer specinf: upgrade specinf")
-        return cls(**fields | {"shape": tuple(fields["shape"])})
+        with stored_fields(folder / FILE, FORMAT) as fields:
+            return cls(**fields | {"shape": tuple(fields["shape"])})
 
     def save(self, folder: Path) -> None:
         (folder / FILE).write_text(json.dumps({"format": FORMAT} | asdict(self)) + "\n", encoding="utf-8")

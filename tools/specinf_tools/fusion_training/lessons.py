@@ -49,7 +49,7 @@ class Lessons:
     def fast(self, steps: int) -> Encoder:
         views = self.views
         front = networks.fast_front(views.layout)
-        run_front = tf.function(front)
+        run_front = tf.function(front, autograph=False)
 
         def batches() -> Iterator[Batch]:
             while True:

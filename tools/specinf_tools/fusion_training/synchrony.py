@@ -82,7 +82,7 @@ def _learn(slow: np.ndarray, fast: np.ndarray, rng: np.random.Generator) -> tupl
     variables = [variable for tower in towers for variable in tower.trainable_weights]
     descent = optimiser(3e-3, steps, decay=0.1)
 
-    @tf.function
+    @tf.function(autograph=False)
     def step(seen: Tensor, heard: Tensor) -> None:
         with tf.GradientTape() as tape:
             logits = (
