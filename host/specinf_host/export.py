@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
@@ -26,10 +26,16 @@ FORMULA = re.compile(r"\s*[=+\-@]")
 Timed = Iterable[tuple[float, Event | Notice]]
 
 
-def refuse_to_overwrite(*paths: Path | None) -> None:
-    for path in filter(None, paths):
-        if path.is_file() or (path.is_dir() and any(path.iterdir())):
+def check_targets(files: Sequence[Path], folder: Path | None) -> None:
+    """Refuse before anything is written, so that the mended command finds nothing in its way."""
+    targets = [*files, folder] if folder else files
+    for path in targets:
+        if path.exists() and not (path == folder and path.is_dir() and not any(path.iterdir())):
             raise UserError(f"{path} is already there, and may hold corrections: give a new name")
+        if path != folder and not path.parent.is_dir():
+            raise UserError(f"cannot write {path}: give a folder that exists")
+    if len({path.resolve() for path in targets}) < len(targets):
+        raise UserError("two outputs have one name: give each its own")
 
 
 def print_lines(events: Timed) -> None:

@@ -107,6 +107,7 @@ def test_a_node_that_is_unplugged_is_missed_and_the_rest_go_on():
         (["PORT", "--only", "cat,yeti"], "'yeti' is none of this model's labels"),
         (["PORT", "--max-loss", "3"], "give 0.03"),
         (["PORT", "--record", "no/such/folder.db"], "no/such/folder.db"),
+        (["PORT", "--record", "."], "give a file's name"),
         (["PORT", "PORT"], "given twice"),
     ],
 )

@@ -144,3 +144,12 @@ def test_a_table_holds_each_event_and_no_formula(tmp_path):
     assert (row["node"], row["label"], row["volts"]) == ("'=HYPERLINK(1)", "'@Möwe,\"\\n", "")
     assert row["time"].startswith("2001-09-0")
     assert json_lines((tmp_path / "r.jsonl").read_text()) == exported(tmp_path / "r.db")
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [(["--csv", "no/x.csv"], "a folder that exists"), (["--csv", "x", "--jsonl", "x"], "one name")],
+)
+def test_a_refused_export_writes_nothing(recorded, tmp_path, options, complaint):
+    assert_refused(host("export", recorded[0], "--frames", "frames", *options, cwd=tmp_path), complaint)
+    assert not any(tmp_path.iterdir())

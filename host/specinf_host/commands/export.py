@@ -1,6 +1,7 @@
 """specinf-host export."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -31,8 +32,8 @@ def command(
     from specinf_host.records import Record
 
     with Record(path) as record:
-        events = (lambda: record.rerun(record.model(model))) if rerun else record.events
-        export.refuse_to_overwrite(jsonl, csv, frames)
+        events = partial(record.rerun, record.model(model)) if rerun else record.events
+        export.check_targets([file for file in (jsonl, csv) if file], frames)
         if frames:
             click.echo(printable(export.save_frames(record, record.model(model), frames)), err=True)
         if jsonl:

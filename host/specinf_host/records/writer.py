@@ -28,6 +28,8 @@ class Recorder(Observer):
         self._path = path
         self._unix = unix
         self._saved = 0.0
+        if path.is_dir() or not path.parent.is_dir():
+            raise UserError(f"cannot record to {path}: give a file's name, in a folder that exists")
         fresh = not (path.exists() and path.stat().st_size)
         if not fresh:
             with Record(path) as earlier:
