@@ -1,8 +1,7 @@
 """Runs generated code beside LiteRT's reference kernels."""
 
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from specinf_host.errors import UserError
 from specinf_host.graph import Graph, Tensor
 from specinf_host.operators import evaluate
 from specinf_host.tflite import read_numbered_graph
+from specinf_host.workers import Workers
 from specinf_tools.compiler.standalone import CompiledGraph
 
 NOISE_SPREADS = (128, 32, 8)  # of the inputs, so that layers meet both large and small values
@@ -33,7 +33,7 @@ class Agreement:
 
 def check_graphs(paths: list[Path]) -> Agreement:
     # LiteRT aborts its process on some models, such as those with extreme scales.
-    with ProcessPoolExecutor(1, get_context("spawn")) as litert:
+    with Workers(1) as litert:
         agreement = Agreement()
         for path in paths:
             graph, numbers = read_numbered_graph(path)
