@@ -34,8 +34,8 @@ def test_steady_power_takes_the_models_defaults():
 
 
 def test_the_price_falls_as_the_store_fills():
-    gates = [gate_for("reference", 0.001, 1) for _ in range(3)]
-    assert all(gate.wake(millivolts) for gate, millivolts in zip(gates, (3500, 4200, 5000), strict=True))
+    gates = [gate_for("reference", 0.0022, 1) for _ in range(3)]
+    assert all(gate.wake(millivolts) for gate, millivolts in zip(gates, (3300, 4930, 5000), strict=True))
     assert gates[0].price > gates[1].price > gates[2].price
     assert gates[0].byte_price > gates[2].byte_price
     assert gates[0].level < gates[2].level

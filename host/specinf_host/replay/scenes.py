@@ -43,8 +43,7 @@ class Scenes:
         """With no path, the built-in photographs, each framed in three ways."""
         model = model if isinstance(model, Model) else Model.load(model)
         images = read_images([Path(path or PHOTOGRAPHS)], model.shape)
-        spellings = {name.casefold(): name for name in model.classes}
-        labels = [spellings.get((label or "").casefold()) for label in images.labels]
+        labels = images.labels_among(model.classes)
         if path is None and None in labels:
             raise UserError(f"the built-in photographs are not of {model.name}'s classes: give --images")
         pixels, remarks = images.pixels, []

@@ -3,10 +3,8 @@
 import math
 import os
 from bisect import bisect_left
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from multiprocessing import get_context
 
 from specinf_host.replay import rivals
 from specinf_host.replay.bound import Foresight
@@ -14,6 +12,7 @@ from specinf_host.replay.deployment import Deployment, least_capacitor_f, stock_
 from specinf_host.replay.frontier import Point, frontier_of
 from specinf_host.replay.run import Summary, replay
 from specinf_host.replay.scenes import Scenes
+from specinf_host.workers import Workers
 
 SMALLEST_PANEL_CM2 = 0.1
 SPARE_CAPACITORS = 2  # tried beyond the one with which the bound needs the least panel
@@ -53,9 +52,7 @@ class Sweep:
         """For each capacitor worth trying, the smallest panel that meets the goal, or else the largest."""
         searches = self._searches(goal)
         workers = max(min(len(searches), os.cpu_count() or 1), 1)
-        with ProcessPoolExecutor(
-            workers, get_context("spawn"), _adopt, (self._largest, self._scenes)
-        ) as pool:
+        with Workers(workers, _adopt, self._largest, self._scenes) as pool:
             return [
                 (replace(self._largest, capacitor_f=capacitor_f, panel_cm2=panel_cm2), summary)
                 for capacitor_f, panel_cm2, summary in pool.map(partial(_search, goal), searches)
