@@ -4,8 +4,11 @@ The cycle model has no wait states: a load takes 2 (1 straight after another), L
 load or store 1 + N, a divide 7, a taken branch 2 more, and the rest 1.
 """
 
+import signal
+import threading
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,7 +69,8 @@ def run(kernel: bytes, *arguments: int | bytes | bytearray | np.ndarray) -> Cost
 
     trace = _Trace()
     core.hook_add(unicorn.UC_HOOK_BLOCK, trace.enter)
-    core.emu_start(CODE | 1, RETURN)
+    with _stopped_by_ctrl_c(core):
+        core.emu_start(CODE | 1, RETURN)
 
     if any(core.reg_read(register) != value for register, value in preserved.items()):
         raise RuntimeError("the kernel changed a register that belongs to its caller")
@@ -78,6 +82,23 @@ def run(kernel: bytes, *arguments: int | bytes | bytearray | np.ndarray) -> Cost
         if not buffer.readonly:
             buffer[:] = after[: len(buffer)]
     return trace.cost(kernel)
+
+
+@contextmanager
+def _stopped_by_ctrl_c(core: unicorn.Uc) -> Iterator[None]:
+    """ctypes drops a KeyboardInterrupt that is raised on the way into a hook, so it is raised afterwards."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    stops = []
+    handler = signal.signal(signal.SIGINT, lambda *_: stops.append(core.emu_stop()))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if stops:
+            raise KeyboardInterrupt
 
 
 def _whole_pages(size: int) -> int:
