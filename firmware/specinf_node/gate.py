@@ -95,6 +95,7 @@ class Gate:
         self._millivolts = 0  # at the last `wake` or `rest`
         self._periods = 0  # of the last sleep
         self._planned = 0  # what the table says that this turn has cost so far
+        self._as_planned = False  # whether the network has run, and no layer has gone
         self._left = 0  # what it may still spend
         self._layers_left = 0
 
@@ -170,9 +171,9 @@ class Gate:
             self._budget.observe(gain, self._periods, spare)
         self._millivolts = millivolts
         self._planned = 0 if self._started else self._start
+        self._as_planned = False
         self._left = self._usable(millivolts) - self._planned
         if self._left < self._cheapest or not self._choose(spare):
-            self._planned = 0
             return False
         self._started = True
         self._layers_left = self._most_layers
@@ -183,6 +184,7 @@ class Gate:
         """Whether to run the next stage. If not, layers stay on offer only if the doubt is worth them."""
         if self.steady:
             return network.worth_deeper(self.price)
+        self._as_planned = True
         if network.worth_deeper(self.price) and self._spend(self._stages[network.level][network.exit]):
             return True
         if CERTAIN - network.confidence < self.byte_price * _CONSULTATION_BYTES // PRICED_BYTES:
@@ -193,7 +195,7 @@ class Gate:
         """Whether there is energy, and time before the next scene, to code and send one more layer."""
         if self.steady:
             return True
-        self._planned = 0  # a layer's cost is too uneven to learn from
+        self._as_planned = False
         self._layers_left -= 1
         return self._layers_left >= 0 and self._usable(min(millivolts, _MOST_MILLIVOLTS)) > self._layer
 
@@ -204,7 +206,8 @@ class Gate:
             self.deep = False
             return period_ms - awake_ms % period_ms
         millivolts = min(millivolts, _MOST_MILLIVOLTS)
-        self._learn(millivolts, awake_ms)
+        if self._as_planned:
+            self._learn(millivolts, awake_ms)
         self._millivolts = millivolts
         self._plan_sleep(millivolts)
         sleep_ms = self._periods * period_ms - awake_ms % period_ms
@@ -250,33 +253,33 @@ class Gate:
             self._dearness += (step + 3) >> 2  # rounded up, which is the safe side
 
     def _plan_sleep(self, millivolts: int) -> None:
-        """Sleep until the next answer can be paid for, and deeply if that saves more than a boot costs."""
-        income = self._budget.income
-        reboot = self._boot + self._start
+        """Sleep until the next answer can be paid for."""
         self.deep = self._reboots
         self._periods = 1
-        short = (
-            self._cheapest + (reboot + self._deep if self.deep else self._light) - self._usable(millivolts)
-        )
+        short = self._lean - self._usable(millivolts)
+        income = self._budget.income
         if short <= 0 or short <= income:
             return
         spare = millivolts * millivolts - self._floor
-        most = _LONGEST_NAP_MS // self.period_ms
-        cheap_to_look = self._light < reboot >> 2
-        if cheap_to_look:
-            most = min(most, self._budget.dark_periods >> 3)
-        most = min(max(most, 1), _MOST_PERIODS)
-
-        burst = 0 if self.deep else min(_portion(reboot, _BURST_BOOTS, 1), self._room >> 1)
-        periods = min((short + burst) // max(income - self._deep, 1) + 1, most)
-        if not self.deep and self._light - self._deep > reboot // periods:
-            self.deep = not cheap_to_look or spare > _portion(self._deep, periods, 1) + 2 * self._boot
+        periods = self._plan_wait(short, spare)
         drain = self._deep if self.deep else self._light
-        if not self.deep:
-            periods = min(short // max(income - drain, 1) + 1, most)
-
         waking = _portion(self._boot if self.deep else self._look, self._dearness + _MARGIN, _TRUE)
         if (income <= drain or not self.deep) and (spare - waking) // drain < periods + (periods >> 2) + 1:
             # Waking might brown out. Left asleep, the node either runs down harmlessly or is recharged.
             periods = max(periods, min(spare // drain * 3 // 2 + 2, _LONGEST_SLEEP_MS // self.period_ms))
         self._periods = min(periods, _MOST_PERIODS)
+
+    def _plan_wait(self, short: int, spare: int) -> int:
+        """The periods in which to gather `short`. It sets `deep` if that saves more than a boot costs."""
+        income = self._budget.income
+        reboot = self._boot + self._start
+        most = _LONGEST_NAP_MS // self.period_ms
+        cheap_to_look = self._light < reboot >> 2
+        if cheap_to_look:
+            most = min(most, self._budget.dark_periods >> 3)  # a brief dark may end at any time
+        most = min(max(most, 1), _MOST_PERIODS)
+        burst = 0 if self.deep else min(_portion(reboot, _BURST_BOOTS, 1), self._room >> 1)
+        periods = min((short + burst) // max(income - self._deep, 1) + 1, most)
+        if not self.deep and self._light - self._deep > reboot // periods:
+            self.deep = not cheap_to_look or spare > _portion(self._deep, periods, 1) + 2 * self._boot
+        return periods if self.deep else min(short // max(income - self._light, 1) + 1, most)

@@ -9,6 +9,7 @@ from specinf_host.power.costs import Costs, gate_costs
 from specinf_host.power.profile import Profile
 from specinf_host.replay import replay, rivals
 from specinf_node.gate import RETAINED_BYTES, Gate
+from specinf_node.network import Network
 from support.sites import Commits, photographs, site
 
 HOUR_S = 3600
@@ -70,15 +71,26 @@ def test_it_never_starts_what_it_cannot_send(cost_factor, milliwatts):
     assert summary.brownouts == 0 and summary.answered > 50
 
 
+def least_waking_millivolts(drop, classifies):
+    """After twenty turns that each took this many times the table's cost, without the network's."""
+    gate, network = gate_for("reference", 0.001, 1), Network(photographs().kernels)
+    network.exit = network.model.STAGES
+    answer = gate_costs(Profile.load("reference"), 0.001, 1)["answer"]
+    for _ in range(20):
+        assert gate.wake(3500)
+        if classifies:
+            gate.deepen(network)
+        gate.rest(round((3500**2 - drop * answer) ** 0.5), 50)
+    return next(filter(gate.wake, range(2400, 4500, 10)))
+
+
 def test_it_learns_that_work_costs_more_than_the_table_says():
-    costs = gate_costs(Profile.load("reference"), 0.001, 1)
-    taught, untaught = gate_for("reference", 0.001, 1), gate_for("reference", 0.001, 1)
-    for gate, overrun in ((taught, 4 * costs["answer"]), (untaught, 0)):
-        for _ in range(20):
-            gate.wake(3500)
-            gate.rest(round((3500**2 - costs["answer"] - overrun) ** 0.5), 50)
-    least = [next(filter(gate.wake, range(2400, 3500, 10))) for gate in (taught, untaught)]
-    assert least[0] > least[1] + 50
+    assert least_waking_millivolts(5, True) > least_waking_millivolts(1, True) + 50
+
+
+def test_quiet_scenes_do_not_teach_it_that_work_is_cheap():
+    assert least_waking_millivolts(0.1, False) == least_waking_millivolts(1, False)
+    assert least_waking_millivolts(0.1, False) > least_waking_millivolts(0.1, True)
 
 
 def test_level_and_exit_follow_the_harvest():

@@ -40,6 +40,7 @@ class PlainGate(Gate):
         return False
 
     def deepen(self, network: Network) -> bool:
+        self._as_planned = True
         return network.exit < self._exit
 
     def _usable(self, millivolts: int) -> int:
