@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from specinf_host.codec import fit_codec
 from specinf_host.graph import Graph, Kind, Operator, Tensor
 from specinf_host.model import Model
 from specinf_host.operators import evaluate
@@ -105,6 +108,15 @@ def test_it_says_which_boards_are_too_small(tmp_path):
     printed = run(*COMPILE, tmp_path / "large.tflite").stdout
     assert "The pico2-w has too little heap" in printed
     assert "openmv-rt1062" in printed.partition("It fits:")[2].splitlines()[0]
+
+
+def test_a_models_frames_count_against_a_board_as_they_do_in_bundle(tmp_path):
+    model = replace(Model.load("actions"), folder=tmp_path, height=96, width=96, frames=3)
+    model.save()
+    windows = np.random.default_rng(0).integers(120, 136, (2, 3, *model.shape), np.uint8)
+    fit_codec(windows, model.levels, first_bytes=1000).save(tmp_path)
+    assert "pico2-w" in run_json(*COMPILE, tmp_path)[0]["does_not_fit"]
+    assert "too little heap" in refusal("specinf-tools", "bundle", "--board", "pico2-w", "--model", tmp_path)
 
 
 def test_other_operators_are_refused_by_name(tmp_path):

@@ -99,8 +99,7 @@ class Setup:
         """Whether the bundle is too large for the board's own disk. One too large for its heap is refused."""
         if not self.model:
             return False
-        file_bytes = sum(map(len, model_files(self.model).values()))
-        lack = shortfall(self.driver, heap_bytes(self.model) - FIRMWARE_HEAP_BYTES, file_bytes)
+        lack = shortfall(self.driver, *model_needs(self.model))
         if lack == NO_HEAP:
             raise UserError(f"the {self.driver.name} {lack} for {self.model.name}: train a smaller model")
         return lack == NO_DISK
@@ -158,6 +157,11 @@ def heap_bytes(model: Model) -> int:
     frame_bytes = 2 * model.height * model.width * model.channels
     ring_bytes = frame_bytes if model.network else max(2 * model.frames * frame_bytes, STREAM_RING_BYTES)
     return FIRMWARE_HEAP_BYTES + model_program(model).heap_bytes + frame_bytes + ring_bytes
+
+
+def model_needs(model: Model) -> tuple[int, int]:
+    """The bytes of heap, frames included, and of disk that a model takes beside the firmware."""
+    return heap_bytes(model) - FIRMWARE_HEAP_BYTES, sum(map(len, model_files(model).values()))
 
 
 def shortfall(driver: Driver, model_heap_bytes: int, model_file_bytes: int) -> str | None:

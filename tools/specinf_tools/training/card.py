@@ -9,8 +9,7 @@ from specinf_host.desktop_model import require_network
 from specinf_host.fusion.networks import Networks
 from specinf_host.model import STAGES, Model
 from specinf_tools.answers import Answers, kernel_instructions
-from specinf_tools.compiler.node_module import model_files
-from specinf_tools.flashing.bundle import FIRMWARE_HEAP_BYTES, heap_bytes, shortfall
+from specinf_tools.flashing.bundle import heap_bytes, model_needs, shortfall
 from specinf_tools.flashing.drivers import shipped_drivers
 from specinf_tools.markdown import CARD, percent, table, text
 from specinf_tools.training.dataset import Dataset
@@ -86,10 +85,10 @@ def _by_class(data: Dataset, answered: np.ndarray) -> Iterator[list[object]]:
 
 
 def _by_board(model: Model) -> Iterator[list[object]]:
-    heap, disk = heap_bytes(model) - FIRMWARE_HEAP_BYTES, sum(map(len, model_files(model).values()))
+    needs = model_needs(model)
     for driver in shipped_drivers():
         if not driver.plays_back:
-            lack = shortfall(driver, heap, disk)
+            lack = shortfall(driver, *needs)
             yield [driver.name, f"the board {lack}" if lack else "fits"]
 
 
