@@ -50,7 +50,7 @@ class Engine:
         expected = self._fast if settings.fast_stream and fusion.fast_hz else None
         self._schedule = None if fusion.model.network else Schedule(fusion.model, settings, expected)
         self._tracker: Tracker | None = None
-        self._boot_id = ""
+        self._boot_id = self._told_misfit = ""
         self._windows: dict[int, Window] = {}
         self._progress = Progress(0, None, 0.0)
         self._now_s = 0.0
@@ -135,6 +135,11 @@ class Engine:
             self._advance(window)
 
     def _take_samples(self, samples: Samples) -> None:
+        if misfit := self._fast.misfit(samples):
+            if misfit != self._told_misfit:
+                self._output.append(Notice(self.node, "refused", misfit))
+            self._told_misfit = misfit
+            return
         self._fast.add(samples, self._now_s)
         if schedule := self._schedule:
             for window in list(self._windows.values()):

@@ -68,7 +68,7 @@ class HeldOut:
     def chosen(self, heard: bool) -> np.ndarray:
         """The examples that differ from one another, with the fast stream or without it."""
         if heard:
-            return np.flatnonzero([sound is not None for sound in self.sounds])
+            return np.flatnonzero([sound is not None and sound.share > 0 for sound in self.sounds])
         silent = np.flatnonzero([sound is None for sound in self.sounds])
         return silent if len(silent) else self.firsts
 

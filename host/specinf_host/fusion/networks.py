@@ -12,6 +12,7 @@ from specinf_host.model import Model
 SLOW, FAST, HEAD, IMPUTER = "slow.tflite", "fast.tflite", "head.tflite", "imputer.tflite"
 HOST, NODE, SOUND = range(3)  # the rows of `Networks.opinions`
 SOFTMAX_ROUNDING = 0.1  # of the sum of int8 chances
+FAINT_NATS = 0.5  # a sound that favours no class by more counts as silence, so it changes nothing
 LEAST_CHANCE = 1e-3  # the node's confidence is coarse, and is never taken for certainty
 
 
@@ -67,7 +68,9 @@ class Networks:
 
     def hear(self, samples: np.ndarray, share: float = 1) -> Sound:
         assert self.fast
-        return Sound(self.fast(samples)[0], share)
+        features = self.fast(samples)[0]
+        has_opinion = self.head or np.ptp(features) > FAINT_NATS
+        return Sound(features, share if has_opinion else 0)
 
     def opinions(
         self, sight: Sight | None, arrived: float, verdict: Verdict | None, sound: Sound | None

@@ -21,7 +21,7 @@ from specinf_host.model import Model
 from specinf_host.records import Record
 
 CLIP_WINDOWS = 10  # windows in a row show much the same scene, so they count as a clip
-MOST_WINDOWS = 20_000  # of each kind: the latest
+MOST_WINDOWS = 3000  # of each kind: the latest
 
 
 def recalibrate(record: Record, model: Model, folder: Path) -> list[str]:
@@ -78,11 +78,11 @@ class _Collector:
 
     def decide(self, window: Window) -> Decision:
         if not self.audit.completes(window):
-            return Decision(0, "confident")
+            return Decision(None, "confident")
         if window.layers < window.total:
-            return Decision(0, None, window.total)
+            return Decision(None, None, window.total)
         self.windows.append(window)
-        return Decision(0, "complete")
+        return Decision(None, "complete")
 
 
 def _complete_windows(record: Record, fusion: FusionModel) -> Iterator[Window]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from specinf_host.messages import Samples
 
+AUDIO_HZ = 2000  # a fast stream sampled at least this often is sound
 CLOCK_MEMORY_S = 10.0
 KEPT_S = 30.0
 MAX_RUNS = 8192
@@ -49,6 +50,17 @@ class FastStream:
         self.window = window  # in samples
         self.clock = ArrivalClock()
         self._runs: deque[Samples] = deque(maxlen=MAX_RUNS)
+
+    def misfit(self, samples: Samples) -> str | None:
+        """Why these samples are of another kind than the model's. Any sound will do for any other."""
+        channels = samples.values.shape[1]
+        is_sound = samples.hz >= AUDIO_HZ
+        if is_sound == (self.hz >= AUDIO_HZ) and (is_sound or channels == self.channels):
+            return None
+        return (
+            f"the fast stream has {channels} x {samples.hz:g} Hz, and the model takes {self.channels} x "
+            f"{self.hz:g} Hz: it is ignored, so give --audio a source like the model's"
+        )
 
     def add(self, samples: Samples, now_s: float) -> None:
         self._runs.append(samples)

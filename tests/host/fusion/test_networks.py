@@ -2,14 +2,16 @@ import shutil
 
 import numpy as np
 import pytest
+import soundfile
 
 from specinf_host.errors import UserError
 from specinf_host.fusion import FusionModel
 from specinf_host.fusion.doubt import log_softmax
+from specinf_host.fusion.model import Evidence
 from specinf_host.fusion.networks import HOST, NODE, Networks, Verdict, as_logits
 from specinf_host.fusion.streams import FastStream
 from specinf_host.messages import Samples
-from specinf_host.model import Model
+from specinf_host.model import SHIPPED, Model
 from support.toy_fusion import FRAMES, picture, sound, write_linear
 
 
@@ -65,3 +67,17 @@ def test_samples_come_at_the_models_rate_with_gaps_silent():
     assert share == 0.5
     assert samples[:380, 0] == pytest.approx(np.sin(2 * np.pi * 500 * np.arange(380) / 8000), abs=0.05)
     assert not samples[400:].any()
+
+
+def test_cifar10_hears_a_cat_and_ignores_noise():
+    fusion = FusionModel(Model.load("cifar10"))
+    miaow, hz = soundfile.read(SHIPPED / "demo/sounds/cat.wav", dtype="float32", always_2d=True)
+    stream = FastStream(fusion.fast_hz, 1, fusion.fast_samples)
+    stream.add(Samples(0, hz, miaow), 1)
+    hiss = np.random.default_rng(0).normal(size=fusion.fast_samples)
+    silent, with_hiss, with_cat = (
+        fusion.believe(Evidence(2, (), Verdict(fusion.labels.index("dog"), 0.3), heard, False))
+        for heard in (None, fusion.networks.hear(hiss), fusion.networks.hear(*stream.around(0.5)))
+    )
+    assert with_hiss == silent
+    assert fusion.labels[with_cat.label] == "cat"

@@ -142,3 +142,14 @@ def test_a_reboot_loses_no_row_of_the_table(streaming):
     for index in range(8):
         rig.send(Samples(index * len(values), FAST_HZ, values), (index + 1) * SPAN_S)
     assert [(commit.id, commit.label) for commit in commits(rig.run())] == [("again-8", "cat")]
+
+
+@pytest.mark.parametrize(("hz", "channels"), [(8000, 1), (FAST_HZ, 3)])
+def test_a_fast_stream_of_another_kind_is_refused_once(streaming, hz, channels):
+    rig = Rig(Engine(streaming, "lips", Settings(fast_stream=True)), lambda _: None)
+    for second in range(3):
+        rig.send(Progress(second * FRAME_HZ, None, 0), second)
+        rig.send(Samples(second * hz, hz, np.ones((hz, channels), np.float32)), second + 1)
+    (notice,) = rig.run().notices("refused")
+    assert f"has {channels} x {hz} Hz" in notice.text
+    assert not rig.events()
