@@ -39,7 +39,7 @@ def scenes_with_sounds(model: Model) -> Scenes:
 
 
 class RollbackWatch(Observer):
-    """Keeps the events of the first window whose first label the host mends."""
+    """Keeps the events of the first window whose label the host mends with one rollback."""
 
     def __init__(self, deployment: Deployment, scenes: Scenes) -> None:
         self.events: list[Event] = []
@@ -53,7 +53,7 @@ class RollbackWatch(Observer):
         self._latest.append(event)
         if event.kind == "commit" and event.label == self._truth_at(now):
             life = [earlier for earlier in self._latest if earlier.id == event.id]
-            if life[0].label != event.label:
+            if [earlier.kind for earlier in life] == ["speculate", "rollback", "commit"]:
                 self.events, self.at_s = life, now
 
 
@@ -90,7 +90,7 @@ def print_day(deployment: Deployment, timeline: Timeline, watch: RollbackWatch) 
     if watch.events:
         console.print(
             "\nThe host speculates at once, and asks for layers of the frame if they are worth their price. "
-            f"It made {timeline.rollbacks.sum()} rollbacks. The first to mend a label was at "
+            f"It made {timeline.rollbacks.sum()} rollbacks. Here is one that mended a label, at "
             f"{wording.clock(deployment.trace, watch.at_s)}:\n"
         )
         for event in watch.events:

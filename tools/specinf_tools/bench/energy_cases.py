@@ -61,10 +61,11 @@ class Score:
         correct = self.correct
         price = correct["price"]
         starved = 3 * self.checkpoint_answered < self.scenes
+        lead = price / max(correct["checkpoint"], 1)
         return [
             *(self.trace, f"{self.harvest:g}", f"{self.scenes:,}"),
             *(f"{count:,}" for count in correct.values()),
-            f"{price / max(correct['checkpoint'], 1):.2f}{' *' * starved}",
+            ("over 100" if lead > 100 else f"{lead:.2f}") + " *" * starved,
             f"{price / max(correct['greedy'], correct['fixed'], 1):.3f}",
             f"{price / max(correct['bound'], 1):.0%}",
             f"{self.brownouts:.2%}",
