@@ -98,7 +98,7 @@ class SoundFile:
         import soundfile
 
         try:
-            soundfile.info(path)
+            self.channels: int = soundfile.info(path).channels
         except soundfile.SoundFileError:
             raise UserError(f"{path} is not a sound file: give WAV, FLAC, Ogg or MP3") from None
         self._path = path

@@ -1,12 +1,13 @@
 """What `--audio` and `--windows` say: which node hears which fast stream, and where its windows lie."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from specinf_host import links
 from specinf_host.audio import SoundFile
 from specinf_host.errors import UserError
+from specinf_host.fusion import FusionModel
 from specinf_host.options import EVERY_NODE
 from specinf_host.ports import Port
 
@@ -22,6 +23,19 @@ def parse_sources(texts: Sequence[str], ports: Sequence[Port]) -> dict[str, Sour
     if len(sources) < len(texts):
         raise UserError("a node hears one source: give each --audio to a node of its own, as NODE=SOURCE")
     return sources
+
+
+def check_sources(sources: Iterable[Source], fusion: FusionModel) -> None:
+    """Sound can be mixed down to one channel, but nothing makes an IMU's axes of it."""
+    name, wanted = fusion.model.name, fusion.fast_channels
+    for source in sources:
+        if not fusion.fast_hz:
+            raise UserError(f"the model {name} takes no sound: leave --audio out")
+        channels = source.channels if isinstance(source, SoundFile) else 1 if source == MICROPHONE else wanted
+        if wanted not in (1, channels):
+            raise UserError(
+                f"the model {name} takes {wanted} channels, not {channels}: give --audio its sensor"
+            )
 
 
 def _split(text: str, ports: Sequence[Port]) -> tuple[str, str]:

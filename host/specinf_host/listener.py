@@ -14,7 +14,7 @@ from specinf_host.errors import UserError
 from specinf_host.events import Event, Notice
 from specinf_host.fusion import FusionModel, Settings
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
-from specinf_host.hearing import MICROPHONE, Source, parse_sources, read_windows
+from specinf_host.hearing import MICROPHONE, Source, check_sources, parse_sources, read_windows
 from specinf_host.inbox import Inbox
 from specinf_host.keys import key_for
 from specinf_host.messages import Message, Samples
@@ -57,8 +57,7 @@ class Listener(Service):
             key_for(port.address)  # a missing key is better told now than when the node comes in range
         self._fusion = FusionModel(self.model)
         self._sources = parse_sources(audio, self._ports)
-        if audio and not self._fusion.fast_hz:
-            raise UserError(f"the model {self.model.name} takes no sound: leave --audio out")
+        check_sources(self._sources.values(), self._fusion)
         if windows and self.model.network:
             raise UserError("--windows is for nodes that stream their frames: leave it out")
         settings = Settings(

@@ -104,6 +104,7 @@ def test_a_node_that_is_unplugged_is_missed_and_the_rest_go_on():
         (["PORT", "--model", "nowhere"], "no model at nowhere"),
         (["PORT", "--audio", "nothing.wav"], "no sound file or port at nothing.wav"),
         (["PORT", "--audio", "shed=mic"], "--audio is for shed"),
+        (["PORT", "--model", "activity", "--audio", "mic"], "takes 3 channels, not 1"),
         (["PORT", "--only", "cat,yeti"], "'yeti' is none of this model's labels"),
         (["PORT", "--max-loss", "3"], "give 0.03"),
         (["PORT", "--record", "no/such/folder.db"], "no/such/folder.db"),
