@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from specinf_host.fusion.streams import AUDIO_HZ
 from specinf_host.model import Model, stored_fields
 
 FORMAT = 1
 FILE = "alignment.npz"
-AUDIO_HZ = 2000  # a fast stream sampled at least this often is sound
 STEP_S = 0.01  # between the offsets that are tried
 BANDS = 12
 CONTEXT_STEPS = np.arange(-12, 13, 3)  # lips move before and after their sound

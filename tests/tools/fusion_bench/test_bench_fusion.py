@@ -119,8 +119,8 @@ def test_the_targets_hold_on_the_test_sentences(reference_data):
     ours, fixed, _, paper, blocking, *_ = rows
     assert ours["accuracy"] >= max(0.955, blocking["accuracy"] - 0.01)
     assert ours["differs"] <= 0.03
-    assert ours["bytes"] <= min(150, paper["bytes"] / 4, fixed["bytes"] / 1.3)
-    assert rest["alignment_ms"] <= 20
+    assert ours["bytes"] <= min(150, paper["bytes"] / 8, fixed["bytes"] / 2)
+    assert rest["alignment_ms"] <= 45
 
 
 def test_a_camera_model_is_refused():

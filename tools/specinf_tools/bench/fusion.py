@@ -87,4 +87,7 @@ def command(
         click.echo(f"Means, with 95 % intervals:\n\n{report.table(rows)}\n")
         click.echo(report.summary(rest))
     if plot:
-        report.plot(rows, scores.curves(), plot)
+        curves = scores.curves()
+        report.plot(rows, curves, plot)
+        for name, curve in () if as_json else curves.items():
+            click.echo(f"\n{name}, along its knob:\n\n{report.table(curve)}")

@@ -52,6 +52,7 @@ class Report:
             "bytes_interval": interval(score.bytes),
             "latency_interval": interval(self._latencies_ms(score)),
             "differs": np.mean(score.answers != self._blocking.answers),
+            **({"knob": change} if change else {}),
             "setting": {name: value for name, value in setting.items() if name != "tables"},
         }
 
@@ -76,7 +77,7 @@ def table(rows: list[Row]) -> str:
 
     cells = (
         [
-            f"`{row['method']}`",
+            " ".join([f"`{row['method']}`", *map(str, row.get("knob", {}).values())]),
             cell(row, "accuracy", "accuracy_interval", 100),
             cell(row, "bytes", "bytes_interval"),
             cell(row, "latency_ms", "latency_interval"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from specinf_host.errors import UserError
 from specinf_host.frontend import BLOCK
-from specinf_host.fusion.alignment import AUDIO_HZ
+from specinf_host.fusion.streams import AUDIO_HZ
 from specinf_host.model import stored_fields
 from specinf_tools.fusion_training.streams import Stream, Streams
 

@@ -1,6 +1,7 @@
 """Reads two labelled streams from an .npz file, or from videos and their labels."""
 
 import zipfile
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -89,5 +90,5 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             if missing:
                 raise UserError(f"{path} has no `{missing[0]}`: two streams need {', '.join(ARRAYS)}")
             return {name: saved[name] for name in ARRAYS}
-    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
         raise UserError(f"{path} cannot be read ({error}): save plain arrays with numpy.savez") from None
