@@ -6,18 +6,12 @@ from pathlib import Path
 import click
 
 from specinf_host.cli import json_option, model_option, print_json
+from specinf_tools.bench import data_option
 
 
 @click.command("camera")
 @model_option
-@click.option(
-    "--data",
-    envvar="SPECINF_DATA",
-    show_envvar=True,
-    required=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder with test.npz in each of cifar10, actions, sounds and words.",
-)
+@data_option("A folder with test.npz in each of cifar10, actions, sounds and words.")
 @click.option("--count", type=click.IntRange(min=1), metavar="N", help="Use only the first N test images.")
 @json_option
 def command(model: str, data: Path, count: int | None, as_json: bool) -> None:

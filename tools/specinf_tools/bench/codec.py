@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from specinf_host.cli import json_option, model_option, print_json
+from specinf_tools.bench import data_option
 
 if TYPE_CHECKING:
     from specinf_host.power.costs import Costs
@@ -18,14 +19,7 @@ FRAMES = 1000
 
 @click.command("codec")
 @model_option
-@click.option(
-    "--data",
-    envvar="SPECINF_DATA",
-    show_envvar=True,
-    required=True,
-    type=click.Path(exists=True, path_type=Path),
-    help="Test data in the model's format, or a folder that holds MODEL/test.npz.",
-)
+@data_option("Test data in the model's format, or a folder that holds MODEL/test.npz.", file_okay=True)
 @click.option("--count", type=click.IntRange(min=1), default=FRAMES, show_default=True, help="Frames to use.")
 @click.option("--board", default="reference", show_default=True, help="Whose power profile gives the joules.")
 @click.option("--plots", type=Path, default=".", show_default=True, help="The folder to save the plots in.")

@@ -5,20 +5,14 @@ from pathlib import Path
 import click
 
 from specinf_host.cli import json_option, model_option, print_json
+from specinf_tools.bench import data_option
 
 BOARDS = ("reference", "openmv-ae3", "openmv-rt1062")
 
 
 @click.command("energy")
 @model_option
-@click.option(
-    "--data",
-    envvar="SPECINF_DATA",
-    show_envvar=True,
-    required=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder with energy/ and cifar10/test.npz.",
-)
+@data_option("A folder with energy/ and cifar10/test.npz.")
 @click.option("--board", "boards", multiple=True, default=BOARDS, metavar="B", help="Only this board.")
 @click.option("--trace", "traces", multiple=True, metavar="NAME", help="Only this trace.")
 @click.option("--count", default=1000, type=click.IntRange(min=1), metavar="N", help="Of test images [1000].")

@@ -11,6 +11,7 @@ import click
 
 from specinf_host.cli import json_option, print_json
 from specinf_host.errors import UserError
+from specinf_tools.bench import data_option
 
 if TYPE_CHECKING:
     from specinf_tools.bench.fleet import Rehearsed
@@ -26,12 +27,9 @@ Row = tuple[str, str, dict[str, Any]]  # what was measured, the result for peopl
 
 @click.command("host")
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option(
-    "--data",
-    envvar="SPECINF_DATA",
-    show_envvar=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The reference data. Without it, nodes see the demonstration's photographs and nothing is trained.",
+@data_option(
+    "The reference data. Without it, nodes see the demonstration's photographs and nothing is trained.",
+    required=False,
 )
 @click.option("--seconds", default=6.0, show_default=True, help="How long each load is timed.")
 @click.option(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from specinf_host.cli import json_option, model_option, print_json
+from specinf_tools.bench import data_option
 
 if TYPE_CHECKING:
     from specinf_tools.bench.node_measures import Point
@@ -17,14 +18,7 @@ GOALS = (0.85, 0.87)
 
 @click.command("node")
 @model_option
-@click.option(
-    "--data",
-    envvar="SPECINF_DATA",
-    show_envvar=True,
-    required=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder with cifar10/train.npz, cifar10/test.npz and models/mlperf_tiny_resnet8.tflite.",
-)
+@data_option("A folder with cifar10/train.npz, cifar10/test.npz and models/mlperf_tiny_resnet8.tflite.")
 @click.option(
     "--count", type=click.IntRange(min=1), metavar="N", help="Use only the first N images of the test split."
 )
