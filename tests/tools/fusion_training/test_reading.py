@@ -76,10 +76,11 @@ def test_samples_are_packed_a_block_to_a_channel():
     assert frames.max() == 148
 
 
-def film(path, frame_hz=25, sound_from_s=0.0):
+def film(path, frame_hz=25, sound_from_s=0.0, turned=0):
     """Two seconds, dark and silent but for a flash on the left and a tone from 1.0 to 1.2 s."""
     with av.open(path, "w") as container:
         video = container.add_stream("mpeg4", frame_hz, width=96, height=48)
+        video.set_display_rotation(turned)
         audio = container.add_stream("pcm_s16le", 16_000, layout="mono")
         for number in range(2 * frame_hz):
             pixels = np.zeros((48, 96, 3), np.uint8)
@@ -109,6 +110,13 @@ def test_videos_of_other_rates_and_late_sound_stay_in_step(tmp_path):
     ]
     loud_s = np.flatnonzero(np.abs(streams.fast.values) > 0.3) / streams.fast.hz
     assert [loud_s[0], loud_s[loud_s > 2][0], loud_s[-1]] == pytest.approx([1, 3, 3.2], abs=0.005)
+
+
+def test_a_video_is_turned_as_a_player_would_show_it(tmp_path):
+    film(tmp_path / "a.mov", turned=90)  # anticlockwise, which takes the left to the bottom
+    (tmp_path / "a.txt").write_text("1.0\t1.2\tflash\n")
+    flash = read_streams(tmp_path, Framing((8, 8), grey=True)).slow.values[27, :, :, 0]
+    assert flash[:3].max() < 20 and flash[5:].min() > 200
 
 
 def test_a_long_window_takes_fewer_frames_a_second(tmp_path):

@@ -66,7 +66,8 @@ class Layout:
         if not (folder / FILE).is_file():
             raise UserError(f"{folder.name} is no two-stream model: give one that train-fusion made")
         with stored_fields(folder / FILE, FORMAT) as fields:
-            return cls(**fields | {"shape": tuple(fields["shape"])})
+            fields["shape"] = tuple(fields["shape"])
+            return cls(**fields)
 
     def save(self, folder: Path) -> None:
         (folder / FILE).write_text(json.dumps({"format": FORMAT} | asdict(self)) + "\n", encoding="utf-8")
