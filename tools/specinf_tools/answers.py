@@ -2,6 +2,7 @@
 
 from array import array
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from specinf_node.network import CERTAIN, Network
 class _KnownLogits(NodeConstants):
     """A node's model whose stages have already run."""
 
+    CODER: Any = None
     logits = bytearray()
     by_stage: np.ndarray
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specinf_host import frontend
-from specinf_host.desktop_model import NodeConstants, require_network
+from specinf_host.desktop_model import DesktopModel, require_network
 from specinf_host.errors import UserError
 from specinf_host.events import UNKNOWN
 from specinf_host.model import STAGES, Model
@@ -44,7 +44,7 @@ _Answer = tuple[int, float, int, int]
 def _computed(model: Model, images: np.ndarray, level: int, exit: int | None) -> Iterator[_Answer]:
     kernels = [model.transform_instructions[level], *kernel_instructions(model, level)]
     instructions = np.add(kernels, INTERPRETER_INSTRUCTIONS).tolist()
-    price, scene = require_network(model).default_price, SceneWatch(NodeConstants(model))
+    price, scene = require_network(model).default_price, SceneWatch(DesktopModel(model))
     for batch in np.split(images, range(BATCH, len(images), BATCH)):
         answers = Answers.of(model, batch, level, exit or STAGES)
         exits = [exit] * len(batch) if exit else answers.exits_at(model, price).tolist()
