@@ -114,7 +114,9 @@ def print_summaries(summaries: list[Summary], labelled: bool) -> None:
         shares = ", ".join(f"{name} {share:.0%}" for name, share in ledger(first) if share >= 0.005)
         console.print(f"Of {with_prefix(first.offered_j, 'J')} offered (modelled): {shares}.")
     if not first.answered:
-        console.print("The node answered nothing: `specinf-host size` finds parts that would, if any can.")
+        never_on = first.ledger_j.get("boot") == 0
+        cause = "The capacitor never charged enough to switch on" if never_on else "The node answered nothing"
+        console.print(f"{cause}. `specinf-host size` finds parts that would work, if any can.")
 
 
 def counts(answered: int, correct: int, deployment: Deployment) -> str:
