@@ -1,5 +1,6 @@
 """specinf-tools bench host."""
 
+import gc
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -41,6 +42,7 @@ def command(parts: tuple[str, ...], data: Path | None, seconds: float, events: i
     if sys.platform != "linux":
         raise UserError("bench host reads /proc: run it on Linux")
     kernels = _rehearse(data)
+    gc.freeze()  # a pause of ours would count against the host
     sys.setswitchinterval(0.0005)  # the nodes' thread and the one that reads the clock share an interpreter
     rows = {
         "start": _start(kernels),
