@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 # What the tests need beside Python: the emulated board's tools, a broker and a browser.
 # Ubuntu's Chromium is a snap, so there the browser's tests use one only if it is already installed.
-APT_PACKAGES := qemu-system-arm gcc-arm-none-eabi libnewlib-arm-none-eabi mosquitto \
+APT_PACKAGES := qemu-system-arm gcc-arm-none-eabi libnewlib-arm-none-eabi mosquitto openssl \
 	$(shell grep -qsx 'ID=debian' /etc/os-release && echo chromium)
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
 
