@@ -6,12 +6,14 @@ import signal
 import subprocess
 from pathlib import Path
 
+from specinf_host import Event
 from specinf_host.frontend import camera_bytes
 from specinf_host.images import read_images
 from specinf_host.model import SHIPPED, Model
 from support.commands import command_line, run, run_json
 from support.emulator import need_emulator, start_emulator
-from support.hosts import of_kind
+from support.hosts import of_kind, windows_of
+from support.toy_fusion import check_lives
 
 PHOTOGRAPHS = SHIPPED / "demo" / "photographs"
 MANUAL = Path(__file__).parents[1] / "docs" / "getting-started.md"
@@ -21,10 +23,11 @@ def assert_commits_follow_the_photographs(port):
     model = Model.load("cifar10")
     images = read_images([PHOTOGRAPHS], model.shape)
     lines = run_json("specinf-host", "listen", port, "--count", len(images.pixels))
+    check_lives([Event(**line) for line in windows_of(lines)])
     commits = sorted(of_kind("commit", lines), key=lambda commit: commit["window"])
     assert [commit["window"] for commit in commits] == list(range(len(images.pixels)))
     right = [commit["label"] == label for commit, label in zip(commits, images.labels, strict=True)]
-    assert sum(right) >= 0.7 * len(right)
+    assert sum(right) >= 0.75 * len(right)
     first_bytes = {line["id"]: line["bytes"] for line in of_kind("speculate", lines)}
     assert any(commit["bytes"] > first_bytes[commit["id"]] for commit in commits), "layers were asked for"
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from specinf_host.errors import UserError
     from specinf_host.events import Event, Notice
-    from specinf_host.listener import Listener
+    from specinf_host.listening.listener import Listener
     from specinf_host.observer import Observer
     from specinf_host.records import Record
 
@@ -15,7 +15,7 @@ __all__ = ["Event", "Listener", "Notice", "Observer", "Record", "UserError"]
 # Each name loads on first use, because every command imports this package, even for --help.
 _MODULE_OF_NAME = {
     "Event": "events",
-    "Listener": "listener",
+    "Listener": "listening.listener",
     "Notice": "events",
     "Observer": "observer",
     "Record": "records",

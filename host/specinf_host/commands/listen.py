@@ -35,7 +35,7 @@ def command(ports: tuple[str, ...], only: tuple[str, ...], view: bool, as_json: 
     PORT is a serial device, ble://NAME, or mqtt://BROKER for the nodes behind gateways. NAME=PORT gives a
     node a name.
     """
-    from specinf_host.listener import Listener
+    from specinf_host.listening.listener import Listener
     from specinf_host.printing import Printer
 
     labels = [label for listed in only for label in listed.split(",")]

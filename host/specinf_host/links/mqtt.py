@@ -1,4 +1,4 @@
-"""Nodes behind gateways, whose bytes come through an MQTT broker. `gateway.py` is the other end."""
+"""Nodes behind gateways, whose bytes come through an MQTT broker. A gateway is the other end."""
 
 import asyncio
 import json

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from specinf_host.audio import SampleCounter, SoundFile, hear_microphone
 from specinf_host.errors import UserError
+from specinf_host.listening.audio import SampleCounter, SoundFile, hear_microphone
 
 RUN = np.zeros((160, 1), np.float32)  # 20 ms at 8 kHz
 

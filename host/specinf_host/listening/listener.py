@@ -7,26 +7,26 @@ from functools import partial
 from pathlib import Path
 
 from specinf_host import links
-from specinf_host.audio import NodeSound, SoundFile, hear_microphone
 from specinf_host.clock import Clock
 from specinf_host.connection import Connection
 from specinf_host.errors import UserError
 from specinf_host.events import Event, Notice
 from specinf_host.fusion import FusionModel, Settings
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
-from specinf_host.hearing import MICROPHONE, Source, check_sources, parse_sources, read_windows
-from specinf_host.inbox import Inbox
 from specinf_host.keys import key_for
+from specinf_host.listening.audio import NodeSound, SoundFile, hear_microphone
+from specinf_host.listening.hearing import MICROPHONE, Source, check_sources, parse_sources, read_windows
+from specinf_host.listening.inbox import Inbox
+from specinf_host.listening.ports import Port, parse_ports
+from specinf_host.listening.service import Service
+from specinf_host.listening.switchboard import Line, Switchboard
 from specinf_host.messages import Message, Samples
 from specinf_host.model import Model
 from specinf_host.observer import Observer, Observers
 from specinf_host.options import EVERY_NODE, Options
-from specinf_host.ports import Port, parse_ports
 from specinf_host.records import Recorder
 from specinf_host.selection import Selection, known_labels
-from specinf_host.service import Service
 from specinf_host.station import Station
-from specinf_host.switchboard import Line, Switchboard
 
 SILENCE_S = 3.0
 PARTING_S = 0.05  # for the last acknowledgements to leave before the ports close
@@ -106,7 +106,7 @@ class Listener(Service):
 
     async def _publisher(self, url: str, stack: AsyncExitStack) -> Observer:
         from specinf_host.broker import Broker, BrokerAddress, host_id
-        from specinf_host.publishing import Publisher
+        from specinf_host.listening.publishing import Publisher
 
         address = BrokerAddress.parse(url)
         broker = Broker(address, host_id("listen", *(port.public for port in self._ports)))

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Iterator
 
 from specinf_host.events import Event, Notice
+from specinf_host.listening.service import Service
 from specinf_host.observer import Observer
-from specinf_host.service import Service
 
 CAPACITY = 100_000
 FULL_WAIT_S = 0.05

@@ -9,9 +9,9 @@ import pytest
 import soundfile
 
 from specinf_host import Listener, Record, UserError
-from specinf_host.audio import NodeSound
 from specinf_host.desktop_model import DesktopModel
-from specinf_host.hearing import read_windows
+from specinf_host.listening.audio import NodeSound
+from specinf_host.listening.hearing import read_windows
 from specinf_host.messages import Booted, Samples
 from specinf_node.gate import Gate
 from specinf_node.sampling import SamplingNode

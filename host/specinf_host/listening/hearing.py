@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from specinf_host import links
-from specinf_host.audio import SoundFile
 from specinf_host.errors import UserError
 from specinf_host.fusion import FusionModel
+from specinf_host.listening.audio import SoundFile
+from specinf_host.listening.ports import Port
 from specinf_host.options import EVERY_NODE
-from specinf_host.ports import Port
 
 MICROPHONE = Port("mic")
 LONGEST_WINDOW_S = 60

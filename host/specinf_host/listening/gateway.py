@@ -9,10 +9,10 @@ from specinf_host import links
 from specinf_host.broker import Broker, BrokerAddress, host_id
 from specinf_host.errors import UserError
 from specinf_host.events import Notice
+from specinf_host.listening.ports import Port, parse_ports
+from specinf_host.listening.service import Service
 from specinf_host.names import safe_name
 from specinf_host.observer import Observer
-from specinf_host.ports import Port, parse_ports
-from specinf_host.service import Service
 
 
 class Gateway(Service):
