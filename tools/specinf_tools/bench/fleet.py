@@ -14,8 +14,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from specinf_host.listening.ports import allow_descriptors
 from specinf_host.model import Model
-from specinf_host.ports import allow_descriptors
 from specinf_host.replay.scenes import Kernels
 from specinf_node.compat import TICKS_MASK
 from specinf_node.gate import Gate

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from specinf_host.graph import Operator
 from specinf_host.operators import add_terms
 from specinf_tools.compiler.assembler import Assembler, Cursor
-from specinf_tools.compiler.operands import LR, R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, REGISTERS, Register
+from specinf_tools.compiler.operands import LR, R0, R1, R2, R3, R4, R5, R6, R7, R8, REGISTERS, Register
 
 _BURST = REGISTERS[5:-1]
 
@@ -101,18 +101,7 @@ def clamp_kernel(size: int, low: int, high: int) -> bytes:
 def softmax_kernel(operator: Operator) -> bytes:
     """Arguments: logits, output, and `softmax_odds` as uint16."""
     asm = Assembler()
-    logits, output, table, count, rows_left, best, odds, total, half, logit = (
-        R0,
-        R1,
-        R2,
-        R3,
-        R4,
-        R5,
-        R6,
-        R7,
-        R8,
-        R9,
-    )
+    logits, output, table, count, rows_left, best, odds, total, half, logit = REGISTERS[:10]
     classes = operator.output.shape[-1]
 
     def look_up_odds() -> None:

@@ -14,28 +14,11 @@ from specinf_host.graph import Kind, Operator
 from specinf_host.operators import rescaling
 from specinf_tools.compiler.assembler import Assembler, Cursor
 from specinf_tools.compiler.convolution.finish import emit_rescale
-from specinf_tools.compiler.operands import (
-    LR,
-    R0,
-    R1,
-    R2,
-    R3,
-    R4,
-    R5,
-    R6,
-    R7,
-    R8,
-    R9,
-    R10,
-    R11,
-    R12,
-    Register,
-    halves,
-)
+from specinf_tools.compiler.operands import LR, REGISTERS, Register, halves
 
-SOURCE, OUTPUT, CONSTANTS, COUNT, ROWS_LEFT = R0, R1, R2, R3, LR
-SUMS = R4, R5, R6, R7
-WORD, OTHER, FIRST, SECOND, CENTRE = R8, R9, R10, R11, R12
+SOURCE, OUTPUT, CONSTANTS, COUNT, ROWS_LEFT = *REGISTERS[:4], LR
+SUMS = REGISTERS[4:8]
+WORD, OTHER, FIRST, SECOND, CENTRE = REGISTERS[8:13]
 
 
 @dataclass(frozen=True)
