@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import bleak
 import pytest
@@ -12,6 +12,7 @@ from specinf_host import links
 from specinf_host.codec import Codec
 from specinf_host.errors import UserError
 from specinf_host.keys import key_for
+from specinf_host.listening.service import end_tasks
 from specinf_host.messages import Booted, Layer, Result, Samples
 from support.air import Air
 from support.boards import logged, start_board
@@ -32,9 +33,8 @@ async def serving(host, address=PORCH):
     try:
         yield host
     finally:
-        link.cancel()
-        with suppress(asyncio.CancelledError):
-            await link
+        await end_tasks([link])
+        assert link.cancelled(), link.exception()
 
 
 def start_porch(model, board="nicla-vision", name="porch", **choices):

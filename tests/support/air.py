@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import json
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from uuid import UUID
 
 import bleak
@@ -18,6 +18,8 @@ from bumble.hci import Address
 from bumble.host import Host
 from bumble.link import LocalLink
 from bumble.transport.common import AsyncPipeSink
+
+from specinf_host.listening.service import end_tasks
 
 
 class Air:
@@ -40,10 +42,8 @@ class Air:
         try:
             yield self
         finally:
-            for radio in radios:
-                radio.cancel()
-                with suppress(asyncio.CancelledError):
-                    await radio
+            await end_tasks(radios)
+            assert all(radio.cancelled() for radio in radios), radios
 
     async def new_device(self):
         address = f"F0:00:00:00:00:{next(self._numbers):02X}"

@@ -75,8 +75,8 @@ class _Finder:
     async def find(self, name: str) -> BLEDevice:
         self._wanted[name] = asyncio.get_running_loop().create_future()
         try:
-            async with self.scanning():
-                return await asyncio.wait_for(self._wanted[name], RESCAN_S)
+            async with self.scanning(), asyncio.timeout(RESCAN_S):
+                return await self._wanted[name]
         finally:
             del self._wanted[name]
 

@@ -2,9 +2,20 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
+
+CLEAN_UP_S = 3
+
+
+async def end_tasks(tasks: Iterable[asyncio.Task[None]]) -> None:
+    """Cancel until they end: a library can swallow a cancellation, or wait on a radio that has gone."""
+    running = set(tasks)
+    while running:
+        for task in running:
+            task.cancel()
+        _, running = await asyncio.wait(running, timeout=CLEAN_UP_S)
 
 
 class Service:
@@ -61,9 +72,7 @@ class Service:
                 await self._stopping.wait()
 
     async def _end_tasks(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await end_tasks(self._tasks)
 
     def _fail(self, failure: BaseException | None) -> None:
         if failure:
