@@ -65,6 +65,8 @@ class Verbs(click.Group):
 
     def run(self) -> None:
         """Run from the process's arguments. A user's mistake exits 2 with one line."""
+        # Our matrices are small, and on a busy machine BLAS's threads spend far longer waiting than working.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe would get a code page
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         try:
