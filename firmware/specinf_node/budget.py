@@ -7,9 +7,9 @@ COVERED = const(16)
 
 _NIGHT_MS = const(16 * 3600 * 1000)
 
-# Tuned on validation images and on the first days of the long traces.
+# Tuned on validation images; docs/benchmarks/energy.md says on which traces.
 _DAY_MS = const(3 * 3600 * 1000)  # a bright spell this long is taken for a day
-_CAUTION = const(2)  # times a shortfall is kept in hand, up to a night's
+_CAUTION = const(6)  # quarters of a shortfall that are kept in hand, up to a night's
 _FORGETTING = const(8)  # periods in which the reserve shrinks by one lean answer
 _HASTE = const(8)  # times faster that a reserve is made good than an excess is spent
 _LEAST_HORIZON = const(24)  # periods over which either is spread
@@ -56,7 +56,7 @@ class Budget:
         self._total = total = min(max(total, -MOST_ENERGY), MOST_ENERGY)
         self.income = total // memory
 
-        feared = max(min(shortfall * _CAUTION, self._night), shortfall + (shortfall >> 2))
+        feared = max(min(shortfall * _CAUTION >> 2, self._night), shortfall + (shortfall >> 2))
         if self.income > self._lean:
             self.dark_periods = 0
             self._bright_ms = min(self._bright_ms + periods * self._period_ms, _DAY_MS)
@@ -68,12 +68,17 @@ class Budget:
 
     def surplus(self, spare: int) -> int:
         """What this scene may spend beyond the cheapest answer."""
+        spilling = max(spare - self._brim, 0) >> 1  # what may spill is spent first
+        if self._shortfall > max(self._full - spare, 0) + self._lean:
+            # The store has not made up the shortfall, so scenes have gone unanswered: buy no extras.
+            self.cover = 0
+            return spilling
         ahead = max(self._reserve - self._shortfall, self._reserve >> 2)
         self.cover = min(spare // (ahead // COVERED + 1), COVERED)
         kept = min(ahead, self._brim)
         excess = spare - kept if spare > kept else (spare - kept) * _HASTE
-        surplus = max(self.income - self._lean, 0) + excess // (_LEAST_HORIZON + kept // self._lean)
-        return max(surplus, 0) + (max(spare - self._brim, 0) >> 1)  # what may spill is spent first
+        windfall = max(self.income - self._lean, 0) >> 1  # only half, since `income` lags a burst's end
+        return max(windfall + excess // (_LEAST_HORIZON + kept // self._lean), 0) + spilling
 
     def packed(self) -> int:
         """What is worth keeping through a deep sleep, in 30 bits."""

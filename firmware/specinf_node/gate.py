@@ -30,7 +30,7 @@ _MARGIN = const(10)  # added to `_dearness` before anything is started
 _KNEE = const(5)
 _KNEE_WORTH = const(1400)  # the doubt that a knee of energy must remove when the surplus is least
 _CONSULTATION_BYTES = const(640)  # the bytes, at the price, that the doubt must be worth to offer layers
-_HOPE = const(12)  # the 16ths by which the top price falls when the store covers the coming shortage
+_HOPE = const(13)  # the 16ths by which the top price falls when the store covers the coming shortage
 
 _MOST_PERIODS = const(255)  # of one sleep
 _LONGEST_NAP_MS = const(15 * 60 * 1000)

@@ -85,7 +85,7 @@ def least_waking_millivolts(drop, classifies):
 
 
 def test_it_learns_that_work_costs_more_than_the_table_says():
-    assert least_waking_millivolts(5, True) > least_waking_millivolts(1, True) + 50
+    assert least_waking_millivolts(4, True) > least_waking_millivolts(1, True) + 50
 
 
 def test_quiet_scenes_do_not_teach_it_that_work_is_cheap():
@@ -98,6 +98,12 @@ def test_level_and_exit_follow_the_harvest():
     rich, poor = commits.between(100, 200), commits.between(300, 400)
     assert mean(event.level for event in rich) > mean(event.level for event in poor) + 1
     assert mean(event.exit for event in rich) > mean(event.exit for event in poor) + 0.5
+
+
+def test_it_buys_no_extras_in_a_burst_while_scenes_go_unanswered():
+    bursts = site([(2, 40), *[(35, 0.4), (45, 0)] * 12], capacitor_f=0.0005)
+    cheapest, _ = run(bursts, policy=rivals.fixed((0, 1), layers=False))
+    assert 0.95 * cheapest.answered < run(bursts)[0].answered < 0.8 * cheapest.scenes
 
 
 def test_it_saves_for_the_night():

@@ -3,6 +3,8 @@
 It is a linear programme over blocks of scenes, and every simplification in it favours the gate: an idle
 node loses the least that it could, the converter switches on with no delay after the first time, and
 within a block the capacitor has no limits. Like the firmware, the gate captures at most once a period.
+
+One more row limits the whole trace: the answers get no more than is left after the cheapest way to idle.
 """
 
 import math
@@ -69,6 +71,18 @@ class Foresight:
             np.maximum(asleep_j + dark_leak_j - idle_j / self._scenes, 0), costs.boot_j + costs.start_j
         )
 
+        # Work takes the place of light sleep while it lasts, so only this share of its cost is extra.
+        profile = supply.profile
+        awake_w = min(
+            map(costs.watts, (profile.active_mw, profile.capture_mw, profile.send_mw, profile.listen_mw))
+        )
+        up_w = min(costs.watts(profile.light_sleep_mw), awake_w)
+        self._extra = 1 - up_w / awake_w
+        gathered_j = supply.totals(harvest_w, edges_s)
+        reboot_j = self._extra * (costs.boot_j + costs.start_j)
+        lost_j = _least_idle_j(up_w * np.diff(edges_s), gathered_j, reboot_j, self._room_j)
+        self._total_j = max(supply.stored_j - floor_j, 0) + gathered_j.sum() - lost_j
+
     def plan(self, points: list[Point]) -> Plan:
         """The best use of answers of these kinds. The unknowns are their counts, and each block's store."""
         blocks = len(self._scenes)
@@ -80,13 +94,29 @@ class Foresight:
         counts = sparse.kron(sparse.eye(blocks), np.ones((1, len(points))))
         spending = counts @ sparse.diags((self._kept[:, None] * answer_j).ravel() / unit_j)
         storing = sparse.eye(blocks) - sparse.diags(self._kept[1:], -1, (blocks, blocks))
+        in_all = sparse.coo_matrix(np.tile(self._extra * joules / unit_j, (1, blocks)))
         limits = np.zeros((answer_j.size + blocks, 2))
         limits[:, 1] = np.append(np.full(answer_j.size, np.inf), np.full(blocks, self._room_j / unit_j))
         solution = linprog(
             -np.append(np.tile(accuracy, blocks), np.zeros(blocks)),
-            A_ub=sparse.bmat([[spending, storing], [counts, None]]),
-            b_ub=np.append(self._harvest_j / unit_j, self._scenes),
+            A_ub=sparse.bmat([[spending, storing], [counts, None], [in_all, None]]),
+            b_ub=np.hstack([self._harvest_j / unit_j, self._scenes, self._total_j / unit_j]),
             bounds=limits,
         )
         answers = solution.x[: answer_j.size]
         return Plan(answers.sum(), -solution.fun, float(answers @ answer_j.ravel()))
+
+
+def _least_idle_j(up_j: np.ndarray, gathered_j: np.ndarray, reboot_j: float, room_j: float) -> float:
+    """The least that any node loses over some blocks, whatever it answers.
+
+    A block costs `up_j` unless a spell of deep sleep or of no power touches it. Such a spell costs a reboot,
+    and whatever its inner blocks gather beyond the store's room. One that never ends loses all they gather.
+    """
+    running_j = np.cumsum(gathered_j)
+    least_j = np.zeros(len(up_j) + 1)  # before each block, for a node that can answer by then
+    for last in range(len(up_j)):
+        inner_j = running_j[last] - gathered_j[last] - running_j[: last + 1]  # by the spell's first block
+        after_spell_j = (least_j[: last + 1] + np.maximum(inner_j - room_j, 0)).min() + reboot_j
+        least_j[last + 1] = min(least_j[last] + up_j[last], after_spell_j)
+    return float((least_j[:-1] + gathered_j.sum() - running_j).min(initial=least_j[-1]))

@@ -124,6 +124,12 @@ def test_no_policy_beats_the_bound_and_the_gate_comes_near_it(deployment):
     assert comparison.summary("price").correct >= 0.7 * bound.correct
 
 
+def test_the_bound_charges_for_sleep_through_lulls_too_short_to_repay_a_boot():
+    lulls = site([(2, 40), *[(4, 0.6), (21, 0)] * 40], capacitor_f=0.0005)
+    answered = replay(lulls, photographs()).answered
+    assert answered <= Comparison(lulls, photographs()).summary("bound").answered < 1.25 * answered
+
+
 def test_fixed_is_the_best_of_all_constant_choices():
     deployment, depths = site(FLICKER), rivals.all_depths(photographs().kernels)
     every = [rivals.fixed(depth, layers) for depth in depths for layers in (False, True)]
