@@ -40,7 +40,7 @@ def test_a_model_codes_and_believes_as_it_did(name, task, verdict):
 
 @pytest.mark.parametrize(("name", "digest"), EXPECTED["shipped"].items())
 def test_records_of_a_shipped_model_still_find_it(name, digest):
-    assert Model.load(name).digest.hex() == digest
+    assert Model.load(name).serves(bytes.fromhex(digest))
 
 
 def test_a_whole_profile_keeps_every_figure():

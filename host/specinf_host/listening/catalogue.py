@@ -1,6 +1,7 @@
 """The models that a listener knows: those that it was given, and the shipped ones."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from specinf_host.errors import UserError
@@ -25,9 +26,11 @@ class Catalogue:
         return [*(label for model in models for label in model.classes), UNKNOWN]
 
     def find(self, digest: bytes) -> FusionModel | None:
+        """The model with that digest or, failing that, a later release of it."""
         if digest not in self._loaded:
-            model = next((model for model in self._shipped if model.digest == digest), None)
-            if model is None:
+            loaded = (fusion for fusion in self._loaded.values() if fusion.model.serves(digest))
+            shipped = (FusionModel(model) for model in self._shipped if model.serves(digest))
+            if not (fusion := next(chain(loaded, shipped), None)):
                 return None
-            self._loaded[digest] = FusionModel(model)
+            self._loaded[digest] = fusion
         return self._loaded[digest]

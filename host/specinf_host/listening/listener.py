@@ -16,10 +16,10 @@ from specinf_host.fusion.settings import DEFAULT_HOLD_S, DEFAULT_MAX_LOSS
 from specinf_host.links.keys import key_for
 from specinf_host.listening.audio import NodeSound, SoundFile, hear_microphone
 from specinf_host.listening.catalogue import Catalogue
-from specinf_host.listening.hearing import MICROPHONE, Source, check_sources, parse_sources, read_windows
 from specinf_host.listening.inbox import Inbox
 from specinf_host.listening.ports import Port, parse_ports
 from specinf_host.listening.service import Service
+from specinf_host.listening.sources import MICROPHONE, Source, check_sources, parse_sources, read_windows
 from specinf_host.listening.switchboard import Line, Switchboard
 from specinf_host.messages import Message, Samples
 from specinf_host.observer import Observer, Observers
@@ -205,6 +205,9 @@ class Listener(Service):
             return None
         self._observer.model(node, fusion.model, self.clock.now())
         name, only = fusion.model.name, self._options.only
+        if digest != fusion.model.digest:
+            text = f"it runs an earlier release of {name}, which still works: flash it again for today's"
+            self._tell(Notice(node, "outdated", text))
         if only and not set(only) & set(fusion.labels):
             self._tell(Notice(node, "unused", f"--only names none of its labels: {', '.join(fusion.labels)}"))
         if self._source_of(node) and not fusion.fast_hz:

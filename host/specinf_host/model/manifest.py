@@ -100,6 +100,11 @@ class Model:
                     digest.update(path.read_bytes())
         return digest.digest()[:DIGEST_BYTES]
 
+    def serves(self, digest: bytes) -> bool:
+        """Whether the digest is this model's, or that of an earlier release of it."""
+        released = {digests[-1]: digests for digests in specinf_models.DIGESTS.values()}
+        return digest == self.digest or digest.hex() in released.get(self.digest.hex(), ())
+
 
 def shipped_names() -> list[str]:
     return sorted(manifest.parent.name for manifest in SHIPPED.glob(f"*/{MANIFEST}"))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class Windows(Observer):
         self._forget = forget
         self._boot_ids: dict[str, str] = {}
         self._codecs: dict[str, Codec] = {}  # by node
-        self._codec_of_digest: dict[bytes, Codec] = {}
+        self._codec_of_folder: dict[Path, Codec] = {}
 
     def all(self) -> Iterator[Window]:
         return (window for windows in self.of_node.values() for window in windows.values())
@@ -80,9 +81,9 @@ class Windows(Observer):
         return self._codecs[node]
 
     def model(self, node: str, model: Model, now: float) -> None:
-        if model.digest not in self._codec_of_digest:
-            self._codec_of_digest[model.digest] = Codec.load(model)
-        self._codecs[node] = self._codec_of_digest[model.digest]
+        if model.folder not in self._codec_of_folder:
+            self._codec_of_folder[model.folder] = Codec.load(model)
+        self._codecs[node] = self._codec_of_folder[model.folder]
 
     def message(self, node: str, message: Message | None, now: float) -> None:
         if isinstance(message, Booted):

@@ -244,7 +244,7 @@ class Connection:
         if digest == FAST_STREAM_DIGEST:
             raise Refused("sends a fast stream, not frames: give its port to --audio")
         model = wanted(digest) if callable(wanted) else wanted
-        if model is None or model.digest != digest:
+        if model is None or not model.serves(digest):
             other = f"not {model.name} ({model.digest.hex()})" if model else "which this host does not know"
             raise Refused(f"runs model {digest.hex()}, {other}: give its model to --model, or flash it again")
         return model

@@ -38,12 +38,15 @@ class Station:
     def choosing(cls, name: str, engine_for: Callable[[bytes], Engine | None], **options: Any) -> "Station":
         """A station that asks for an engine whenever its node's digest changes. None refuses the node."""
 
+        chosen: dict[bytes, Engine] = {}  # the last choice
+
         def model_for(digest: bytes) -> Model | None:
-            if not station._next_engine or station._next_engine.fusion.model.digest != digest:
+            if digest not in chosen:
                 if not (engine := engine_for(digest)):
                     return None
-                station._next_engine = engine
-            return station._next_engine.fusion.model
+                chosen.clear()
+                station._next_engine = chosen[digest] = engine
+            return chosen[digest].fusion.model
 
         station = cls(name, model_for, None, **options)
         return station

@@ -10,7 +10,7 @@ import soundfile
 
 from specinf_host import Listener, Record, UserError
 from specinf_host.listening.audio import NodeSound
-from specinf_host.listening.hearing import read_windows
+from specinf_host.listening.sources import read_windows
 from specinf_host.messages import Booted, Samples
 from specinf_host.simulation.desktop_model import DesktopModel
 from specinf_node.energy.gate import Gate

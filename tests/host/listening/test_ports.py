@@ -1,7 +1,7 @@
 import pytest
 
-from specinf_host.listening.hearing import MICROPHONE, parse_sources
 from specinf_host.listening.ports import Port, parse_ports
+from specinf_host.listening.sources import MICROPHONE, parse_sources
 
 
 @pytest.mark.parametrize("name", ["porch", "cam:1", "mqtt:1", "barn/left", "Süd 2"])

@@ -57,12 +57,13 @@ def test_a_rerun_gives_the_same_visits_and_windows_for_each_of_two_models(path):
         assert len(record.entries()) == 2
 
 
-def test_a_moved_model_is_asked_for_only_when_it_is_needed(tmp_path, watch_model):
+def test_a_moved_model_is_needed_only_to_fuse_again(tmp_path, watch_model):
     model = Model.load(shutil.copytree(watch_model.folder, tmp_path / "mine"))
     with closing(Recorder(tmp_path / "r.db", OPTIONS, unix)) as recorder:
         Script(recorder, model, unix=unix).a_morning().ends()
     moved = model.folder.rename(tmp_path / "moved")
-    assert host("export", "r.db", "--visits", "visits", cwd=tmp_path).returncode == 0
+    assert host("export", "r.db", "--visits", "visits", "--frames", "frames", cwd=tmp_path).returncode == 0
+    assert len(list(tmp_path.glob("frames/*/*.png"))) == 3
     assert_refused(host("export", "r.db", "--rerun", "--csv", "r.csv", cwd=tmp_path), "give it with --model")
     assert host("export", "r.db", "--rerun", "--csv", "r.csv", "--model", moved, cwd=tmp_path).returncode == 0
 

@@ -94,8 +94,8 @@ def test_no_other_file_is_written_over(tmp_path):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ("PRAGMA user_version = 3", "newer specinf"),
-        ("UPDATE log SET fields = json_set(fields, '$.digest', '00') WHERE kind = 'model'", "another model"),
+        ("PRAGMA user_version = 4", "newer specinf"),
+        ("UPDATE log SET fields = json_set(fields, '$.digest', '00') WHERE kind = 'model'", "has moved or"),
         ("UPDATE log SET fields = '{'", "damaged"),
     ],
 )

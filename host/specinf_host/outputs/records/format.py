@@ -39,8 +39,22 @@ LANDMARKS_SCHEMA = """
     CREATE INDEX landmarks ON log (kind, node, unix)
     WHERE kind = 'model' OR kind = 'booted' OR kind = 'arrive';
 """
+# The files of each model that its layers and pictures cannot be decoded without.
+MODELS_SCHEMA = "CREATE TABLE models (digest TEXT PRIMARY KEY, manifest BLOB, coder BLOB);"
+# So that neither the page nor a new run has to go through all the visits.
+TOTALS_SCHEMA = """
+    CREATE TABLE totals (node TEXT, label TEXT, visits INTEGER, PRIMARY KEY (node, label));
+    INSERT INTO totals SELECT node, label, count(*) FROM visits GROUP BY node, label;
+    CREATE TRIGGER count_added AFTER INSERT ON visits BEGIN {added} END;
+    CREATE TRIGGER count_deleted AFTER DELETE ON visits BEGIN {deleted} END;
+    CREATE TRIGGER count_corrected AFTER UPDATE OF node, label ON visits BEGIN {added} {deleted} END;
+    CREATE INDEX visits_going_on ON visits (node) WHERE departed IS NULL;
+""".format(
+    added="INSERT INTO totals VALUES (new.node, new.label, 1) ON CONFLICT DO UPDATE SET visits = visits + 1;",
+    deleted="UPDATE totals SET visits = visits - 1 WHERE node = old.node AND label = old.label;",
+)
 # Each makes the next format of the one before it, starting from an empty file.
-UPGRADES = (LOG_SCHEMA, VISITS_SCHEMA + OUTBOX_SCHEMA + LANDMARKS_SCHEMA)
+UPGRADES = (LOG_SCHEMA, VISITS_SCHEMA + OUTBOX_SCHEMA + LANDMARKS_SCHEMA, MODELS_SCHEMA + TOTALS_SCHEMA)
 FORMAT = len(UPGRADES)
 MESSAGE_OF_KIND = {message.__name__.lower(): message for message in get_args(Message)}
 

@@ -3,19 +3,20 @@
 import json
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from typing import NamedTuple, Self
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple, Self
 
 from specinf_host.errors import UserError
 from specinf_host.events import Report, Visit
 from specinf_host.fusion import Engine, FusionModel, Settings
 from specinf_host.fusion.options import Options
 from specinf_host.messages import Gone, Message
-from specinf_host.model import Model
+from specinf_host.model import CODER, MANIFEST, SHIPPED, Model, shipped_names
 from specinf_host.observer import Observer
 from specinf_host.outputs.clock import EPOCH_DIGITS
 from specinf_host.outputs.records.format import APPLICATION_ID, FORMAT, Item, ModelEntry, connect, decode
@@ -25,11 +26,14 @@ from specinf_host.outputs.selection import Selection
 ROWS_AT_A_TIME = 2000
 LEAD_S = 5.0  # the windows that make a node believe in a subject come up to this long before its arrival
 LEAD_ROWS = 50_000
+TOTALS_OF_FORMAT_2 = """
+    CREATE TEMP VIEW totals AS SELECT node, label, count(*) AS visits FROM visits GROUP BY node, label
+"""
 SHOWN = "(source = 'host' OR kind NOT IN ('samples', 'progress', 'tick'))"
 
 
 @dataclass(frozen=True)
-class Run:
+class RecordedRun:
     """One `listen`, from its start to its stop."""
 
     id: int
@@ -69,12 +73,16 @@ class Record:
         if not os.access(path, os.R_OK):  # SQLite would not say that permission is what it lacks
             raise UserError(f"no permission to read {path}: a record is private to whoever made it")
         self._models: dict[str, Model] = {}  # by digest
-        self._database = connect(self.path)
+        self._closing = ExitStack()
+        self._database = self._closing.enter_context(closing(connect(self.path)))
+        self._decoding_model = cache(self._load_for_decoding)
         try:
             with self._reading():
-                has_visits = self._read_format() >= 2
+                self._format = self._read_format()
                 self.runs = self._read_runs()
-            self.table = VisitTable(self._database) if has_visits else VisitTable.in_memory()
+                if self._format == 2:
+                    self._database.execute(TOTALS_OF_FORMAT_2)
+            self.table = VisitTable(self._database) if self._format >= 2 else VisitTable.in_memory()
             for name in models:
                 self.model(name)
         except UserError:
@@ -90,7 +98,7 @@ class Record:
         self.close()
 
     def close(self) -> None:
-        self._database.close()
+        self._closing.close()
 
     def copy_to(self, path: Path) -> None:
         """A whole copy as of one moment, even while a listener writes."""
@@ -145,27 +153,41 @@ class Record:
                 raise UserError(f"{self.path} has heard no node yet: listen to one with --record")
             return self._load(entries[-1])
         model = Model.load(name)
-        if model.digest.hex() not in {entry.digest for entry in entries}:
-            raise self._other_model(model)
-        self._models[model.digest.hex()] = model
+        served = {entry.digest: model for entry in entries if model.serves(bytes.fromhex(entry.digest))}
+        if not served:
+            raise UserError(f"{self.path} was made with another model than {model.name}: give that one")
+        self._models |= served
         return model
 
     def _load(self, entry: ModelEntry) -> Model:
+        """From where it was or else, since it may have been a copy, from among the shipped ones."""
         if entry.digest not in self._models:
-            try:
-                model = Model.load(entry.name)
-            except UserError:
-                raise UserError(f"{self.path} needs the model {entry.name}: give it with --model") from None
-            if model.digest.hex() != entry.digest:
-                raise self._other_model(model)
-            self._models[entry.digest] = model
+            for place in (entry.name, *(SHIPPED / name for name in shipped_names())):
+                with suppress(UserError):
+                    if (model := Model.load(place)).serves(bytes.fromhex(entry.digest)):
+                        self._models[entry.digest] = model
+                        break
+            else:
+                raise UserError(
+                    f"{self.path} needs the model that was at {entry.name}, which has moved or changed: "
+                    "put it back, or give it with --model"
+                )
         return self._models[entry.digest]
 
-    def _other_model(self, model: Model) -> UserError:
-        return UserError(
-            f"{self.path} was made with another model than {model.name} as it is now: "
-            "give that one with --model"
-        )
+    def _load_for_decoding(self, entry: ModelEntry) -> Model:
+        """If the model is lost, the record's own copy of it, which has a coder and no networks."""
+        try:
+            return self._load(entry)
+        except UserError:
+            query = "SELECT manifest, coder FROM models WHERE digest = ?"
+            files = self._format >= 3 and self._first(query, entry.digest)
+            if not files:
+                raise
+        folder = Path(self._closing.enter_context(tempfile.TemporaryDirectory()), PurePath(entry.name).name)
+        folder.mkdir(exist_ok=True)
+        for name, content in zip((MANIFEST, CODER), files, strict=True):
+            (folder / name).write_bytes(content)
+        return Model.load(folder)
 
     # The log
 
@@ -175,17 +197,19 @@ class Record:
             if isinstance(row.item, Report):
                 yield row.unix, row.item
 
-    def messages(self, run: Run, model: Model | None = None) -> Iterator[tuple[str, Message | None, float]]:
+    def messages(
+        self, run: RecordedRun, model: Model | None = None
+    ) -> Iterator[tuple[str, Message | None, float]]:
         """What a run's engines, or one model's, were given: the node, a message or a tick, and the time."""
-        digests: dict[str, str] = {}
+        is_served: dict[str, bool] = {}
         for _, time, _, node, item in self._rows_of_engines(run):
             if isinstance(item, ModelEntry):
-                digests[node] = item.digest
-            elif not isinstance(item, Report) and (model is None or digests[node] == model.digest.hex()):
+                is_served[node] = model is not None and model.serves(bytes.fromhex(item.digest))
+            elif not isinstance(item, Report) and (model is None or is_served[node]):
                 yield node, item, time
 
     def rerun(self) -> Iterator[tuple[float, Report]]:
-        """Feed the packets to new engines. Unless a model has been recalibrated, they answer as before."""
+        """Feed the packets to new engines. With the very same models, they answer as before."""
         fusion_of = cache(lambda entry: FusionModel(self._load(entry)))
         for run in self.runs:
             engines: dict[str, Engine] = {}
@@ -225,9 +249,9 @@ class Record:
 
     def _as_heard(self, rows: Iterable[_Row]) -> Iterator[Heard]:
         for _, _, unix, node, item in self._with_entries(rows):
-            yield Heard(node, self._load(item) if isinstance(item, ModelEntry) else item, unix)
+            yield Heard(node, self._decoding_model(item) if isinstance(item, ModelEntry) else item, unix)
 
-    def _rows_of_engines(self, run: Run) -> Iterator[_Row]:
+    def _rows_of_engines(self, run: RecordedRun) -> Iterator[_Row]:
         return self._with_entries(self._rows("source = 'node' AND run = ?", run.id))
 
     def _with_entries(self, rows: Iterable[_Row]) -> Iterator[_Row]:
@@ -264,8 +288,11 @@ class Record:
                     yield _Row(run, time, unix, node, decode(source, kind, fields, data, unix))
 
     def _number(self, query: str, *values: object) -> int:
+        return (self._first(query, *values) or [0])[0]
+
+    def _first(self, query: str, *values: object) -> tuple[Any, ...] | None:
         with self._reading():
-            return (self._database.execute(query, values).fetchone() or [0])[0]
+            return self._database.execute(query, values).fetchone()
 
     def _read_format(self) -> int:
         header = "SELECT * FROM pragma_application_id, pragma_user_version"
@@ -276,12 +303,14 @@ class Record:
             raise UserError(f"{self.path} was made by a newer specinf: upgrade specinf")
         return version
 
-    def _read_runs(self) -> list[Run]:
+    def _read_runs(self) -> list[RecordedRun]:
         runs = []
         for id, name, digest, text in self._database.execute("SELECT * FROM runs ORDER BY id"):
             fields = json.loads(text)
+            if "hearing" in fields:  # its name in runs before format 3
+                fields["fast_stream_nodes"] = fields.pop("hearing")
             options = Options(Settings(**fields.pop("settings")), **fields)
-            runs.append(Run(id, options, ModelEntry(name, digest) if digest else None))
+            runs.append(RecordedRun(id, options, ModelEntry(name, digest) if digest else None))
         return runs
 
     @contextmanager

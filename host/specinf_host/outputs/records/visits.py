@@ -8,7 +8,7 @@ from specinf_host.errors import UserError
 from specinf_host.events import Photo, Report, Visit
 from specinf_host.observer import Observer
 from specinf_host.outputs.clock import unix_of
-from specinf_host.outputs.records.format import VISITS_SCHEMA
+from specinf_host.outputs.records.format import TOTALS_SCHEMA, VISITS_SCHEMA
 
 LONGEST_LABEL = 60
 
@@ -39,7 +39,7 @@ class VisitTable(Observer):
     def in_memory(cls, capacity: int | None = None) -> Self:
         """An empty table, which forgets all but the last `capacity` visits that it hears of."""
         database = sqlite3.connect(":memory:", check_same_thread=False)
-        database.executescript(VISITS_SCHEMA)
+        database.executescript(VISITS_SCHEMA + TOTALS_SCHEMA)
         return cls(database, capacity)
 
     def event(self, event: Report, now: float) -> None:
@@ -97,7 +97,7 @@ class VisitTable(Observer):
 
     def totals(self) -> dict[str, dict[str, int]]:
         """How many visits each label has, and each node."""
-        query = "SELECT {0}, count(*) FROM visits GROUP BY {0}"
+        query = "SELECT {0}, sum(visits) FROM totals WHERE visits GROUP BY {0}"
         return {column: dict(self._database.execute(query.format(column))) for column in ("label", "node")}
 
     def picture(self, id: str) -> bytes | None:

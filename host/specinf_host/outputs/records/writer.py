@@ -12,7 +12,7 @@ from specinf_host.errors import UserError
 from specinf_host.events import Photo, Report, ToUnix, Visit, iso_time
 from specinf_host.fusion.options import Options
 from specinf_host.messages import Message, Picture
-from specinf_host.model import Model
+from specinf_host.model import CODER, MANIFEST, Model
 from specinf_host.observer import Observer
 from specinf_host.outputs.records.format import Item, ModelEntry, connect, encode, upgrade
 from specinf_host.outputs.records.reader import Record
@@ -60,6 +60,9 @@ class Recorder(Observer):
         with self.transaction():
             first = "UPDATE runs SET model = ?, digest = ? WHERE id = ? AND digest IS NULL"
             self.database.execute(first, [entry.name, entry.digest, self._run])
+            if not self.database.execute("SELECT 1 FROM models WHERE digest = ?", [entry.digest]).fetchone():
+                files = [(model.folder / name).read_bytes() for name in (MANIFEST, CODER)]
+                self.database.execute("INSERT INTO models VALUES (?, ?, ?)", [entry.digest, *files])
 
     def message(self, node: str, message: Message | None, now: float) -> None:
         is_spare = isinstance(message, Picture) and message.asked and not self._is_scene(node, message, now)
