@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from specinf_host.visits.pictures import Decoding
 
 UNKNOWN = "unknown"
 
@@ -58,9 +61,15 @@ class Visit:
     time: str  # of the first capture with the label, or of the first without it
     count: int  # the most at once so far
     estimated: bool = False
+    continues: str | None = None  # an earlier visit that only seemed to end, of which this is the rest
+
+    @property
+    def whole(self) -> str:
+        """The id under which it is stored and pictured."""
+        return self.continues or self.visit
 
     def fields(self) -> dict[str, Any]:
-        return _fields(self, ("estimated",))
+        return _fields(self, ("estimated", "continues"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,11 +80,11 @@ class Photo:
     node: str
     label: str
     time: str
-    make_jpeg: Callable[[], bytes]  # slow the first time, so a host that keeps no pictures never calls it
+    decoding: "Decoding"
 
     @property
     def jpeg(self) -> bytes:
-        return self.make_jpeg()
+        return self.decoding.jpeg
 
 
 @dataclass(frozen=True, slots=True)

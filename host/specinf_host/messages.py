@@ -75,6 +75,18 @@ class Picture:
 
 
 @dataclass(frozen=True, slots=True)
+class Recalled:
+    """A visit that an earlier run ended, from the record. The node may yet show that it went on."""
+
+    visit: str
+    label: str
+    count: int
+    arrived: float  # in Unix time
+    left: float
+    left_estimated: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Layer:
     """One whole layer of the window that starts at the node's capture number `window`."""
 
@@ -140,6 +152,7 @@ class Enough:
 
 
 Message = (
-    Booted | Result | Triggered | InView | Picture | Layer | Progress | Dropped | Silent | Gone | Samples
-)
+    Booted | Result | Triggered | InView | Picture | Layer | Progress | Dropped | Samples  # from a node
+    | Recalled | Silent | Gone  # from the host itself
+)  # fmt: skip
 Request = More | Enough

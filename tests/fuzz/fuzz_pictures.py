@@ -10,13 +10,14 @@ import atheris
 with atheris.instrument_imports(include=["specinf_host.codec", "specinf_host.visits"]):
     from specinf_host.codec import Codec
     from specinf_host.model import Model
-    from specinf_host.visits.pictures import as_jpeg, shows_all
+    from specinf_host.visits.pictures import Decoding
 
 CODEC = Codec.load(Model.load("visitors"))
 
 
 def survive(data):
-    assert bool(as_jpeg(data, CODEC)) == shows_all(data, CODEC)
+    picture = Decoding(data, CODEC)
+    assert bool(picture.jpeg) == picture.shows_all
 
 
 atheris.Setup(sys.argv, survive)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from specinf_host import links
 from specinf_host.errors import UserError
-from specinf_host.events import Notice, Report
+from specinf_host.events import Notice, Photo, Report
 from specinf_host.fusion import Engine, Settings
 from specinf_host.fusion.options import EVERY_NODE, Options
 from specinf_host.fusion.settings import DEFAULT_HOLD_S, DEFAULT_MAX_LOSS
@@ -17,6 +17,7 @@ from specinf_host.links.keys import key_for
 from specinf_host.listening.audio import NodeSound, SoundFile, hear_microphone
 from specinf_host.listening.catalogue import Catalogue
 from specinf_host.listening.inbox import Inbox
+from specinf_host.listening.pictures import PictureQueue
 from specinf_host.listening.ports import Port, parse_ports
 from specinf_host.listening.service import Service
 from specinf_host.listening.sources import MICROPHONE, Source, check_sources, parse_sources, read_windows
@@ -109,6 +110,8 @@ class Listener(Service):
             for line in self._lines.values():
                 line.finish()
             await asyncio.sleep(PARTING_S)
+            if isinstance(self._observer, PictureQueue):
+                self._observer.finish()
 
     async def _open_outputs(self, stack: AsyncExitStack) -> None:
         """The record comes first, so that a second listener is refused before it disturbs the first."""
@@ -136,6 +139,9 @@ class Listener(Service):
             watchers.append(states)
         reported = Observers(*reporters)
         self._observer = Observers(Selection(reported, only, self._options.count, self.stop), *watchers)
+        if any(type(each).photo is not Observer.photo for each in [*reporters, *watchers]):
+            self._observer = pictures = PictureQueue(self._observer, self.clock, self._keep_undecoded)
+            self._start(pictures.keep_decoding())
         if recorder:
             for leave in recorder.unsaid_leaves:
                 reported.event(leave, self.clock.now())
@@ -143,6 +149,10 @@ class Listener(Service):
             self._start(self._keep_asking_for_scenes())
         if page:
             self._start(self._keep_showing(page))
+
+    def _keep_undecoded(self, photo: Photo) -> None:
+        if self._recorder and (not self._options.only or photo.label in self._options.only):
+            self._recorder.keep_undecoded(photo)
 
     async def _keep_saving(self, recorder: Recorder) -> None:
         while True:
@@ -203,7 +213,8 @@ class Listener(Service):
         fusion = self._catalogue.find(digest)
         if fusion is None:
             return None
-        self._observer.model(node, fusion.model, self.clock.now())
+        now = self.clock.now()
+        self._observer.model(node, fusion.model, now)
         name, only = fusion.model.name, self._options.only
         if digest != fusion.model.digest:
             text = f"it runs an earlier release of {name}, which still works: flash it again for today's"
@@ -214,7 +225,10 @@ class Listener(Service):
             self._tell(Notice(node, "unused", f"its model {name} takes no sound, so --audio is not for it"))
         engine = self._options.engine(fusion, node, self.clock.unix)
         if self._recorder:
-            self._recorder.remind(engine.visits, node)
+            engine.visits.recall = partial(self._recorder.recall, node)
+            for last in {visit.label: visit for visit in self._recorder.recall(node)}.values():
+                self._observer.message(node, last, now)  # so that a rerun knows of it too
+                engine.handle(last, now)
         return engine
 
     def _report(self, item: Report | Message, now: float) -> None:

@@ -25,7 +25,7 @@ from specinf_host.outputs.records.examples import windows
 
 FORMULA = re.compile(r"\s*[=+\-@]")
 DRAFT_PREFIX = ".specinf-export-"
-EVENT_COLUMNS = list(dict.fromkeys(["time", *Event.__slots__, "visit", "count"]))
+EVENT_COLUMNS = list(dict.fromkeys(["time", *Event.__slots__, "visit", "count", "continues"]))
 VISIT_COLUMNS = "visit node label said corrected arrived left seconds count estimated picture".split()  # noqa: SIM905
 EMPTY = "empty"  # the folder in which `train --watch` looks for nothing
 

@@ -45,7 +45,7 @@ def describe(event: Report, stayed_s: float | None = None) -> str:
 
 def _describe_visit(visit: Visit, stayed_s: float | None) -> str:
     label = click.style(printable(visit.label), bold=True, fg="green" if visit.kind == "arrive" else None)
-    verb = "arrived" if visit.kind == "arrive" else "left"
+    verb = "left" if visit.kind == "leave" else "is still there" if visit.continues else "arrived"
     length = "" if stayed_s is None else f" after {_length(stayed_s)}"
     crowd = f", {visit.count} at once" if visit.count > 1 else ""
     return f"{label} {verb}{length}{crowd}{' (time estimated)' if visit.estimated else ''}"
@@ -96,7 +96,7 @@ class Printer(Observer):
         return f"{moment:%H:%M:%S}  " if is_todays and not self._dates else f"{moment:%Y-%m-%d %H:%M:%S}  "
 
     def _stayed_s(self, event: Report, time: float) -> float | None:
-        if isinstance(event, Visit) and event.kind == "arrive":
+        if isinstance(event, Visit) and event.kind == "arrive" and not event.continues:
             self._arrivals[event.visit] = time
         elif isinstance(event, Visit) and event.visit in self._arrivals:
             return time - self._arrivals.pop(event.visit)

@@ -44,7 +44,8 @@ class Selection(Observer):
 
     def event(self, event: Report, now: float) -> None:
         if isinstance(event, Notice):
-            self._observer.event(event, now)
+            if "label" not in event.details or self._wanted(event.details["label"]):
+                self._observer.event(event, now)
         elif isinstance(event, Visit):
             self._take_visit(event, now)
         elif not self._only:

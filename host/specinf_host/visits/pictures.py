@@ -3,6 +3,7 @@
 import io
 import math
 from contextlib import suppress
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -17,33 +18,46 @@ JPEG_QUALITY = 90
 MOST_TILES = 64
 
 
-def shows_all(data: bytes, codec: Codec) -> bool:
-    """Whether enough has come to show the whole view. It is quick, where decoding is not."""
-    return JPEG_END in data if data.startswith(JPEG_START) else bool(_layers_of_tiles(data, codec))
+class Decoding:
+    """A picture on its way to a JPEG. That is slow, so a caller with other work can go a tile at a time."""
 
+    def __init__(self, data: bytes, codec: Codec) -> None:
+        self.data = data
+        self._codec = codec
+        self._is_jpeg = data.startswith(JPEG_START)
+        self._layers = [] if self._is_jpeg else _layers_of_tiles(data, codec)
+        self._tiles: list[np.ndarray] = []
 
-def as_jpeg(data: bytes, codec: Codec) -> bytes:
-    """Empty if too little has come."""
-    if data.startswith(JPEG_START):
-        return data if JPEG_END in data else b""
-    pixels = decode(data, codec)
-    if pixels is None:
-        return b""
-    file = io.BytesIO()
-    image = Image.fromarray(pixels if pixels.shape[-1] == 3 else pixels[..., 0])
-    image.save(file, "JPEG", quality=JPEG_QUALITY, subsampling="4:4:4")
-    return file.getvalue()
+    @property
+    def shows_all(self) -> bool:
+        """Whether enough has come to show the whole view."""
+        return JPEG_END in self.data if self._is_jpeg else bool(self._layers)
 
+    @property
+    def is_done(self) -> bool:
+        return len(self._tiles) == len(self._layers)
 
-def decode(data: bytes, codec: Codec) -> np.ndarray | None:
-    """The view (height, width, channels), upright, from as many of its bytes as have come."""
-    tiles = _layers_of_tiles(data, codec)
-    if not tiles:
-        return None
-    level, quarter_turns, height, width = data[0], data[1], BLOCK * data[2], BLOCK * data[3]
-    pixels = np.array([_decode_tile(layers, level, codec) for layers in tiles])
-    view = np.hstack(list(np.hstack(list(pixels.reshape(*_grid(data, codec), *pixels.shape[1:])))))
-    return np.rot90(view[:height, :width], -quarter_turns)
+    def step(self) -> None:
+        if not self.is_done:
+            self._tiles.append(_decode_tile(self._layers[len(self._tiles)], self.data[0], self._codec))
+
+    def pixels(self) -> np.ndarray:
+        """The view (height, width, channels), upright, if it is in the node's own code and `shows_all`."""
+        while not self.is_done:
+            self.step()
+        quarter_turns, height, width = self.data[1], BLOCK * self.data[2], BLOCK * self.data[3]
+        grid = np.reshape(self._tiles, (*_grid(self.data, self._codec), *self._tiles[0].shape))
+        return np.rot90(np.hstack(list(np.hstack(list(grid))))[:height, :width], -quarter_turns)
+
+    @cached_property
+    def jpeg(self) -> bytes:
+        """Empty if too little has come."""
+        if self._is_jpeg or not self.shows_all:
+            return self.data if self.shows_all else b""
+        pixels, file = self.pixels(), io.BytesIO()
+        image = Image.fromarray(pixels if pixels.shape[-1] == 3 else pixels[..., 0])
+        image.save(file, "JPEG", quality=JPEG_QUALITY, subsampling="4:4:4")
+        return file.getvalue()
 
 
 def _grid(data: bytes, codec: Codec) -> tuple[int, int]:

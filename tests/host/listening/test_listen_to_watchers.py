@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 from urllib.request import ProxyHandler, build_opener
 
+import pytest
 from PIL import Image
 
 from specinf_host import Record, Visit
@@ -41,6 +42,25 @@ def test_nodes_with_different_shipped_models_share_a_run_and_a_record(tmp_path):
     assert rerun == [line for line in listener.lines if "text" not in line]
     words = host("export", path).stdout
     assert "hall  person arrived" in words and "shed  #" in words and "hall  #" not in words
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_visit_stays_one_through_restarts_of_the_host(tmp_path, stop):
+    path, lines = tmp_path / "r.db", []
+    with watching_fleet() as nodes:
+        for ending in (stop, stop, signal.SIGINT):
+            with running("listen", f"hall={nodes.ports[0]}", "--hold", 0, "--record", path) as listener:
+                listener.wait_for("arrive")
+                listener.wait_for("commit", 3)
+                listener.end(ending)
+            lines += [line for line in listener.lines if "visit" in line]
+    first, *rest = arrivals = of_kind("arrive", lines)
+    assert [line["visit"] for line in of_kind("leave", lines)] == [line["visit"] for line in arrivals]
+    assert [line["continues"] for line in rest] == [first["visit"]] * 2
+    with Record(path) as record:
+        (visit,) = record.visits()
+        assert [event.fields() for _, event in record.rerun() if event.kind == "arrive"] == arrivals
+    assert (visit.arrived, visit.left) == (unix_of(first["time"]), unix_of(lines[-1]["time"]))
 
 
 def test_a_picture_finds_a_visit_that_an_earlier_run_recorded(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from specinf_host import Record, UserError, Visit
 from specinf_host.inputs.images import read_images
-from specinf_host.messages import Gone, InView
+from specinf_host.messages import Gone, InView, Silent
 from specinf_host.model import Model
 from specinf_host.outputs.printing import Printer
 from specinf_host.outputs.records import Recorder
@@ -77,6 +77,22 @@ def test_a_visit_that_outlived_its_listener_is_ended_by_the_next(tmp_path, watch
     with Record(tmp_path / "r.db") as record:
         visit = record.visits()[0]
     assert (visit.arrived, visit.left, visit.left_estimated) == (unix(100), unix(130), True)
+
+
+def test_a_leave_that_was_estimated_gets_its_true_time(tmp_path, watch_model):
+    with closing(Recorder(tmp_path / "r.db", OPTIONS, unix)) as recorder:
+        script = Script(recorder, watch_model, unix=unix)
+        script.sees(10, "person")
+        script.now = 50
+        script.send(Silent())
+        script.now = 60
+        script.send(None)
+        assert script.reports[-1].estimated
+        script.sees(900, age_s=800)
+        script.ends()
+    with Record(tmp_path / "r.db") as record:
+        (visit,) = record.visits()
+    assert (visit.arrived, visit.left, visit.left_estimated) == (unix(10), unix(100), False)
 
 
 @pytest.mark.parametrize(("ended", "taken"), [(False, {"b-v1"}), (True, {"b-v1", "b-v2", "b-v3"})])

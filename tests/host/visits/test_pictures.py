@@ -10,7 +10,7 @@ from PIL import Image
 from specinf_host.codec import Codec
 from specinf_host.model import SHIPPED, Model, frontend
 from specinf_host.simulation.desktop_model import DesktopModel
-from specinf_host.visits.pictures import as_jpeg, decode
+from specinf_host.visits.pictures import Decoding
 from specinf_node.vision.coder import LayerCoder
 from specinf_node.vision.picture import PictureCoder
 from specinf_tools.compiler.node_module import model_files
@@ -29,6 +29,11 @@ def coded(view=VIEW, most_bytes=1 << 16, **choices):
     return bytes(coder.data[:length])
 
 
+def decode(data, codec):
+    picture = Decoding(data, codec)
+    return picture.pixels() if picture.shows_all and not picture.is_done else None
+
+
 def psnr(picture, view=VIEW):
     return 10 * np.log10(255**2 / np.mean((picture - view.astype(float)) ** 2))
 
@@ -44,7 +49,7 @@ def test_more_bytes_give_a_better_picture_of_the_whole_view():
 def test_a_picture_keeps_to_its_bytes_and_is_shown_upright():
     data = coded(most_bytes=2000, rotate=90)
     assert 1400 < len(data) <= 2000
-    assert psnr(np.array(Image.open(io.BytesIO(as_jpeg(data, CODEC)))), np.rot90(VIEW, -1)) > 29
+    assert psnr(np.array(Image.open(io.BytesIO(Decoding(data, CODEC).jpeg))), np.rot90(VIEW, -1)) > 29
 
 
 def test_a_view_of_noise_still_fits():

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from specinf_host.events import Photo, Visit
-from specinf_host.messages import Booted, Gone, InView, Picture, Silent, Subject
+from specinf_host.events import Notice, Photo, Visit
+from specinf_host.messages import Booted, Gone, InView, Picture, Recalled, Silent, Subject
 from specinf_host.visits import Visits
 
 LABELS = ["nothing", "person", "animal"]
@@ -16,9 +16,9 @@ HOLD_S = 30
 EPOCH = 1_800_000_000
 
 
-def view(at, *labels, age_s=0.0):
+def view(at, *labels, age_s=0.0, boot="boot"):
     subjects = tuple(Subject(number, label, 0.9, (0, 0, 1, 1)) for number, label in enumerate(labels))
-    return at + age_s, InView(f"boot-{at}", subjects, age_s)
+    return at + age_s, InView(f"{boot}-{at}", subjects, age_s)
 
 
 def play(*timed, until=1e6):
@@ -93,8 +93,48 @@ def test_silence_ends_a_visit_at_the_last_sign_of_life_unless_the_node_is_soon_b
     (_, arrive), (_, leave) = said = play(view(0, PERSON), view(60, PERSON), (100, Silent()))
     assert story(said)[1] == ("leave", "person", 60, 1)
     assert leave.estimated and not arrive.estimated
-    back = play(view(0, PERSON), (10, Silent()), (11, Booted("next")), view(12, PERSON), view(90))
+    back = play(
+        view(0, PERSON), (10, Silent()), (11, Booted("next")), view(12, PERSON, boot="next"), view(90)
+    )
     assert story(back) == [("arrive", "person", 0, 1), ("leave", "person", 90, 1)]
+
+
+def amendments(said):
+    notices = (each.details for _, each in said if isinstance(each, Notice))
+    return [(each["amends"], datetime.fromisoformat(each["time"]).timestamp() - EPOCH) for each in notices]
+
+
+SILENCED = view(0, PERSON), view(60, PERSON), (100, Silent())
+
+
+def test_a_stored_view_amends_a_leave_that_was_estimated_from_silence():
+    said = play(*SILENCED, view(300, age_s=5000), view(5301))
+    assert story(said) == [("arrive", "person", 0, 1), ("leave", "person", 60, 1)]
+    assert amendments(said) == [(said[0][1].visit, 300)]
+    in_time = play(*SILENCED, view(95, age_s=10))
+    assert (story(in_time)[1], in_time[1][1].estimated) == (("leave", "person", 95, 1), False)
+
+
+@pytest.mark.parametrize("stored", [[view(600, PERSON)], [view(300), view(310, PERSON)]])
+def test_a_visit_that_went_on_through_a_silence_is_continued(stored):
+    said = play(*SILENCED, *stored, view(700))
+    first, _, again, last = (each for _, each in said)
+    assert story(said)[3] == ("leave", "person", 700, 1)
+    assert again.visit == last.visit != first.visit == again.continues == last.continues
+
+
+@pytest.mark.parametrize(("at", "boot"), [(300, "next"), (5000, "boot")], ids=["power lost", "asleep"])
+def test_a_node_that_was_not_looking_neither_amends_nor_continues(at, boot):
+    for labels in ((), (PERSON,)):
+        said = play(*SILENCED, view(at, *labels, boot=boot))
+        assert not amendments(said) and not said[-1][1].continues
+
+
+@pytest.mark.parametrize(("at", "estimated", "continues"), [(500, True, 1), (80, False, 1), (500, False, 0)])
+def test_a_new_run_continues_a_visit_that_was_going_on_or_in_its_hold(at, estimated, continues):
+    recalled = Recalled("boot-0-1", "person", 2, EPOCH, EPOCH + 60, estimated)
+    ((_, arrive),) = play((70, recalled), view(at, PERSON))
+    assert (arrive.continues, arrive.count) == (("boot-0-1", 2) if continues else (None, 1))
 
 
 def test_a_stored_visit_ends_when_its_node_falls_silent_after_telling_it():

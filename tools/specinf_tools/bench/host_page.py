@@ -12,11 +12,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from specinf_host.codec import Codec
 from specinf_host.errors import UserError
 from specinf_host.events import Photo, Visit, iso_time
 from specinf_host.fusion.options import Options
 from specinf_host.model import Model
 from specinf_host.outputs.records import Recorder
+from specinf_host.visits.pictures import Decoding
 from specinf_tools.bench.host_load import HOST, REPEATS
 
 YEAR_S = 365 * 86400
@@ -29,7 +31,7 @@ def write_year(path: Path, model: Model, visits: int) -> None:
     noise = np.random.default_rng(0).integers(256, size=(15, 20, 3), dtype=np.uint8)
     jpeg = io.BytesIO()
     Image.fromarray(noise).resize((160, 120)).save(jpeg, "JPEG")
-    start = time.time() - YEAR_S
+    picture, start = Decoding(jpeg.getvalue(), Codec.load(model)), time.time() - YEAR_S
     with closing(Recorder(path, Options())) as recorder:
         recorder.database.execute("PRAGMA synchronous = OFF")
         for node in NODES:
@@ -41,7 +43,7 @@ def write_year(path: Path, model: Model, visits: int) -> None:
                 model.classes[1 + number // 7 % (len(model.classes) - 1)],
             )
             recorder.event(Visit("arrive", id, node, label, iso_time(now), 1), now)
-            recorder.photo(Photo(id, node, label, iso_time(now), jpeg.getvalue), now)
+            recorder.photo(Photo(id, node, label, iso_time(now), picture), now)
             recorder.event(Visit("leave", id, node, label, iso_time(now + 20), 1), now + 50)
 
 

@@ -4,6 +4,7 @@ import shlex
 import signal
 import sys
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +43,10 @@ def command(
 
     Once a host says hello, the node captures the footage or the images once, in order.
     """
+    import numpy as np
+
     from specinf_host.errors import UserError
-    from specinf_host.inputs.footage import PERIOD_S, Footage
+    from specinf_host.inputs.footage import PERIOD_S, VIEW_SIZE, Footage
     from specinf_host.model import SHIPPED, Model
     from specinf_tools.emulator.frames import read_frames, read_views
     from specinf_tools.emulator.node import start_node
@@ -55,7 +58,10 @@ def command(
         raise UserError("a node has one camera: give --footage or --images")
     if loaded.task.watches:
         period_s = PERIOD_S if period_s is None else period_s
-        frames = read_views(Footage(footage or images or SHIPPED / "demo" / "lawn", period_s))
+        views = read_views(Footage(footage or images or SHIPPED / "demo" / "lawn", period_s))
+        frames = chain(
+            views, [np.zeros(VIEW_SIZE[::-1], np.uint16)]
+        )  # or the last subjects would never leave
     elif footage:
         raise UserError(f"{loaded.name} does not watch a scene: give --model visitors, or --images")
     else:
@@ -68,9 +74,6 @@ def command(
             listen += f" --model {shlex.quote(model)}"
         click.echo(f"The node waits for a host. In another terminal, run: {listen}", err=True)
         if loaded.task.watches:
-            click.echo(
-                "It plays the footage once. Whoever is in view at its end stays until you stop listening.",
-                err=True,
-            )
+            click.echo("It plays the footage once, and then its view goes dark.", err=True)
         board.wait()
         raise UserError("the emulated board has stopped, as it does on a hard fault: start it again")

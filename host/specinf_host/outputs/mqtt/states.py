@@ -101,7 +101,8 @@ class States(Observer):
             return
         if visit.kind == "arrive":
             it.visits[visit.label] = visit
-            self._broker.retain(f"{it.topic}/last_visit", json.dumps(visit.fields()))
+            if not visit.continues:
+                self._broker.retain(f"{it.topic}/last_visit", json.dumps(visit.fields()))
         else:
             it.visits.pop(visit.label, None)
         self._publish_view(it)

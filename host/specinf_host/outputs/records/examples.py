@@ -19,7 +19,7 @@ from specinf_host.outputs.clock import unix_of
 from specinf_host.outputs.history import Window, Windows
 from specinf_host.outputs.records.reader import LEAD_S, Record
 from specinf_host.outputs.records.visits import StoredVisit
-from specinf_host.visits.pictures import as_jpeg
+from specinf_host.visits.pictures import Decoding
 from specinf_host.visits.visits import SAME_CAPTURE_S
 
 LEAST_OVERLAP = 0.5  # of the smaller box, for a region to show a subject
@@ -60,7 +60,7 @@ def scenes(record: Record) -> Iterator[Scene]:
     seen = _Seen(record)
     codec_of = cache(lambda folder: Codec.load(Model.load(folder)))
     for node, time, model, data in _pictures(record):
-        if jpeg := as_jpeg(data, codec_of(model.folder)):
+        if jpeg := Decoding(data, codec_of(model.folder)).jpeg:
             image = Image.open(io.BytesIO(jpeg)).convert("RGB")
             size = VIEW_SIZE if image.width >= image.height else VIEW_SIZE[::-1]
             subjects = [(box, seen.visit_of(node, label, time)) for box, label in seen.subjects(node, time)]

@@ -41,6 +41,10 @@ LANDMARKS_SCHEMA = """
 """
 # The files of each model that its layers and pictures cannot be decoded without.
 MODELS_SCHEMA = "CREATE TABLE models (digest TEXT PRIMARY KEY, manifest BLOB, coder BLOB);"
+# Pictures that are safe, and wait for their turn to become JPEGs.
+UNDECODED_SCHEMA = (
+    "CREATE TABLE undecoded (visit TEXT PRIMARY KEY, node TEXT, label TEXT, time TEXT, data BLOB);"
+)
 # So that neither the page nor a new run has to go through all the visits.
 TOTALS_SCHEMA = """
     CREATE TABLE totals (node TEXT, label TEXT, visits INTEGER, PRIMARY KEY (node, label));
@@ -54,7 +58,11 @@ TOTALS_SCHEMA = """
     deleted="UPDATE totals SET visits = visits - 1 WHERE node = old.node AND label = old.label;",
 )
 # Each makes the next format of the one before it, starting from an empty file.
-UPGRADES = (LOG_SCHEMA, VISITS_SCHEMA + OUTBOX_SCHEMA + LANDMARKS_SCHEMA, MODELS_SCHEMA + TOTALS_SCHEMA)
+UPGRADES = (
+    LOG_SCHEMA,
+    VISITS_SCHEMA + OUTBOX_SCHEMA + LANDMARKS_SCHEMA,
+    MODELS_SCHEMA + UNDECODED_SCHEMA + TOTALS_SCHEMA,
+)
 FORMAT = len(UPGRADES)
 MESSAGE_OF_KIND = {message.__name__.lower(): message for message in get_args(Message)}
 

@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -11,8 +12,9 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, Self
 
+from specinf_host.codec import Codec
 from specinf_host.errors import UserError
-from specinf_host.events import Report, Visit
+from specinf_host.events import Photo, Report
 from specinf_host.fusion import Engine, FusionModel, Settings
 from specinf_host.fusion.options import Options
 from specinf_host.messages import Gone, Message
@@ -22,6 +24,7 @@ from specinf_host.outputs.clock import EPOCH_DIGITS
 from specinf_host.outputs.records.format import APPLICATION_ID, FORMAT, Item, ModelEntry, connect, decode
 from specinf_host.outputs.records.visits import StoredVisit, VisitTable
 from specinf_host.outputs.selection import Selection
+from specinf_host.visits.pictures import Decoding
 
 ROWS_AT_A_TIME = 2000
 LEAD_S = 5.0  # the windows that make a node believe in a subject come up to this long before its arrival
@@ -135,6 +138,17 @@ class Record:
         except sqlite3.DatabaseError as error:
             raise UserError(f"cannot write {self.path} ({error})") from None
 
+    def undecoded(self) -> list[Photo]:
+        """The pictures that a killed listener had taken, but had not yet decoded."""
+        with self._reading():
+            rows = self._database.execute("SELECT * FROM undecoded").fetchall() if self._format >= 3 else []
+        entries = dict(self.entries()) if rows else {}
+        codec_of = cache(lambda entry: Codec.load(self._decoding_model(entry)))
+        return [
+            Photo(visit, node, label, time, Decoding(data, codec_of(entries[node])))
+            for visit, node, label, time, data in rows
+        ]
+
     # Models
 
     def entries(self) -> list[tuple[str, ModelEntry]]:
@@ -235,17 +249,16 @@ class Record:
         return self._as_heard(self._rows_after(after, wanted, *kinds))
 
     def heard_during(self, visit: StoredVisit) -> Iterator[Heard]:
-        """The same of one node, from just before a visit's arrival until its leave."""
+        """The same of one node, from just before a visit until just after it."""
         start = visit.arrived - LEAD_S
         arrival = (
             "SELECT rowid FROM log WHERE kind = 'arrive' AND node = ? AND unix >= ? ORDER BY unix LIMIT 1"
         )
         first = "SELECT rowid FROM log WHERE rowid > ? AND unix >= ? LIMIT 1"
         after = self._number(first, self._number(arrival, visit.node, start) - LEAD_ROWS, start) - 1
-        for heard in self._as_heard(self._rows_after(after, f"{SHOWN} AND node = ?", visit.node)):
-            if isinstance(heard.item, Visit) and (heard.item.kind, heard.item.visit) == ("leave", visit.id):
-                return
-            yield heard
+        stop = self._number(first, after, visit.left + LEAD_S) if visit.left else 0
+        wanted = f"{SHOWN} AND node = ? AND rowid < ?"
+        return self._as_heard(self._rows_after(after, wanted, visit.node, stop or sys.maxsize))
 
     def _as_heard(self, rows: Iterable[_Row]) -> Iterator[Heard]:
         for _, _, unix, node, item in self._with_entries(rows):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from specinf_host.errors import UserError
-from specinf_host.events import Photo, Report, Visit
+from specinf_host.events import Notice, Photo, Report, Visit
 from specinf_host.observer import Observer
 from specinf_host.outputs.clock import unix_of
 from specinf_host.outputs.records.format import TOTALS_SCHEMA, VISITS_SCHEMA
@@ -43,25 +43,36 @@ class VisitTable(Observer):
         return cls(database, capacity)
 
     def event(self, event: Report, now: float) -> None:
-        if not isinstance(event, Visit):
-            return
-        values = event.fields() | {"time": unix_of(event.time), "estimated": event.estimated}
-        if event.kind == "leave":
-            self._database.execute(
-                "UPDATE visits SET departed = :time, count = :count, departed_estimated = :estimated "
-                "WHERE id = :visit",
-                values,
-            )
+        if isinstance(event, Visit) and event.kind == "arrive":
+            self._add(event)
+        elif isinstance(event, Visit):
+            self._end(event.whole, event.time, event.estimated, event.count)
+        elif isinstance(event, Notice) and event.kind == "amended":
+            self._end(event.details["amends"], event.details["time"], event.details["estimated"])
+
+    def _add(self, visit: Visit) -> None:
+        if self._database.execute("UPDATE visits SET departed = NULL WHERE id = ?", [visit.whole]).rowcount:
             return
         added = self._database.execute(
-            "INSERT OR IGNORE INTO visits "
-            "VALUES (:visit, :node, :label, :label, FALSE, :time, NULL, :count, :estimated, FALSE)",
-            values,
+            "INSERT INTO visits VALUES (?, ?, ?, ?, FALSE, ?, NULL, ?, ?, FALSE)",
+            [
+                visit.whole,
+                visit.node,
+                visit.label,
+                visit.label,
+                unix_of(visit.time),
+                visit.count,
+                visit.estimated,
+            ],
         )
         if self._capacity and added.lastrowid:
             forgotten = "DELETE FROM visits WHERE rowid <= ? RETURNING id"
             ids = self._database.execute(forgotten, [added.lastrowid - self._capacity]).fetchall()
             self._database.executemany("DELETE FROM pictures WHERE visit = ?", ids)
+
+    def _end(self, id: str, time: str, estimated: bool, count: int = 0) -> None:
+        change = "UPDATE visits SET departed = ?, departed_estimated = ?, count = max(count, ?) WHERE id = ?"
+        self._database.execute(change, [unix_of(time), estimated, count, id])
 
     def photo(self, photo: Photo, now: float) -> None:
         self._database.execute(

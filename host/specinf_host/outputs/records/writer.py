@@ -11,17 +11,17 @@ from pathlib import Path
 from specinf_host.errors import UserError
 from specinf_host.events import Photo, Report, ToUnix, Visit, iso_time
 from specinf_host.fusion.options import Options
-from specinf_host.messages import Message, Picture
+from specinf_host.messages import Message, Picture, Recalled
 from specinf_host.model import CODER, MANIFEST, Model
 from specinf_host.observer import Observer
 from specinf_host.outputs.records.format import Item, ModelEntry, connect, encode, upgrade
 from specinf_host.outputs.records.reader import Record
 from specinf_host.outputs.records.visits import StoredVisit, VisitTable
-from specinf_host.visits.visits import RECENT_VISITS, Visits
 
 PRIVATE = 0o600
 MOST_UNSAVED = 500  # packets that have led to no line yet are saved together
 RECALLED_IDS = 20_000
+RECALLED_VISITS = 64
 SCENE_GAP_S = 1800.0
 
 
@@ -41,8 +41,10 @@ class Recorder(Observer):
         self._folding = threading.Lock()
         with ExitStack() as stack, self._explained():
             stack.enter_context(_sole_writer(path))
+            undecoded = []
             if path.exists() and path.stat().st_size:
-                Record(path).close()  # it refuses anything else
+                with Record(path) as record:  # it refuses anything else
+                    undecoded = record.undecoded()
             _make_private(path)
             self.database = stack.enter_context(closing(connect(path)))
             upgrade(self.database)
@@ -52,6 +54,8 @@ class Recorder(Observer):
             run = "INSERT INTO runs (options) VALUES (?)"
             self._run = self.database.execute(run, [json.dumps(asdict(options))]).lastrowid
             self.database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            for photo in undecoded:
+                self.photo(photo, 0)
             self._closing = stack.pop_all()
 
     def model(self, node: str, model: Model, now: float) -> None:
@@ -78,12 +82,22 @@ class Recorder(Observer):
     def photo(self, photo: Photo, now: float) -> None:
         with self.transaction():
             self._table.photo(photo, now)
+            decoded = "DELETE FROM undecoded WHERE visit = ? AND data = ?"
+            self.database.execute(decoded, [photo.visit, photo.decoding.data])
 
-    def remind(self, visits: Visits, node: str) -> None:
-        """Tell of the node's earlier visits, whose pictures it may still hold."""
-        for visit in reversed(self._table.find(node=node, limit=RECENT_VISITS)):
-            if visit.left is not None:
-                visits.recall(visit.id, visit.said, visit.arrived, visit.left, visit.left_estimated)
+    def keep_undecoded(self, photo: Photo) -> None:
+        """Until `photo` hears of it. If this run is killed first, the next one decodes it."""
+        row = photo.visit, photo.node, photo.label, photo.time, photo.decoding.data
+        with self.transaction():
+            self.database.execute("INSERT OR REPLACE INTO undecoded VALUES (?, ?, ?, ?, ?)", row)
+
+    def recall(self, node: str, until: float | None = None) -> list[Recalled]:
+        """A node's last visits that have ended, oldest first: of all, or of those begun by a Unix time."""
+        return [
+            Recalled(visit.id, visit.said, visit.count, visit.arrived, visit.left, visit.left_estimated)
+            for visit in reversed(self._table.find(node=node, until=until, limit=RECALLED_VISITS))
+            if visit.left is not None
+        ]
 
     def save(self) -> None:
         with self.transaction():
@@ -132,13 +146,19 @@ class Recorder(Observer):
 
     def _leave(self, visit: StoredVisit) -> Visit:
         """A visit that outlived its listener ends with the last capture that was heard of."""
+        last_arrival = (
+            "SELECT json_extract(fields, '$.visit') FROM log WHERE kind = 'arrive' AND node = :node "
+            "AND json_extract(fields, '$.continues') = :id AND unix >= :arrived ORDER BY unix DESC LIMIT 1"
+        )
+        (id,) = self.database.execute(last_arrival, asdict(visit)).fetchone() or [visit.id]
         last_seen = (
             "SELECT unix - json_extract(fields, '$.age_s') FROM log WHERE kind = 'inview' AND node = ? "
             "ORDER BY rowid DESC LIMIT 1"
         )
         (seen,) = self.database.execute(last_seen, [visit.node]).fetchone() or [0]
         time = iso_time(max(seen, visit.arrived))
-        return Visit("leave", visit.id, visit.node, visit.said, time, visit.count, estimated=True)
+        continues = None if id == visit.id else visit.id
+        return Visit("leave", id, visit.node, visit.said, time, visit.count, True, continues)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

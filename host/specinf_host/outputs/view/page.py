@@ -13,7 +13,7 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from specinf_host.errors import UserError
-from specinf_host.events import Notice, Photo, Report, ToUnix, Visit
+from specinf_host.events import Event, Notice, Photo, Report, ToUnix
 from specinf_host.messages import Message
 from specinf_host.model import Model
 from specinf_host.observer import Observer
@@ -22,9 +22,10 @@ from specinf_host.outputs.history import CAPACITY, Window, Windows
 from specinf_host.outputs.records import Record, StoredVisit
 from specinf_host.outputs.records.reader import LEAD_S
 from specinf_host.outputs.records.visits import VisitTable
+from specinf_host.outputs.selection import Selection
 from specinf_host.outputs.view import frames
 from specinf_host.outputs.view.nodes import NodeState
-from specinf_host.visits.pictures import as_jpeg
+from specinf_host.visits.pictures import Decoding
 
 VISITS_IN_MEMORY = 2000
 MOST_VISITS_AT_ONCE = 1000
@@ -53,13 +54,13 @@ class Page(Observer):
         self.finished = False
         self._unix = unix
         self._record = record
-        self._only = only
         self._midnight = midnight
         self._run = secrets.token_hex(4)  # tells an open tab that the host has started again
         self._nodes: dict[str, NodeState] = {}
         self._windows = Windows(forget=self._count_forgotten)
         self._visits_windows = Windows()  # of the last visit that was asked for
         self._table = record.table if record else VisitTable.in_memory(VISITS_IN_MEMORY)
+        self._chosen = Selection(self._table, only)
         self._broker_trouble = ""
         self._beat = time.time()
         self._heard_at: dict[str, float] = {}
@@ -92,23 +93,21 @@ class Page(Observer):
             self._windows.message(node, message, now)
 
     def event(self, event: Report, now: float) -> None:
-        if isinstance(event, Visit):
-            if self._keeps(event.label):
-                with self._querying:
-                    self._table.event(event, now)
-            return
+        if not (self._record or isinstance(event, Event)):
+            with self._querying:
+                self._chosen.event(event, now)
         with self._lock:
             if isinstance(event, Notice):
                 self._take_notice(event, self._unix(now))
-            else:
+            elif isinstance(event, Event):
                 event = dated(event, self._unix(now))
                 self._node(event.node).take_event(event, self._unix(now))
                 self._windows.event(event, now)
 
     def photo(self, photo: Photo, now: float) -> None:
-        if self._keeps(photo.label):
+        if not self._record:
             with self._querying:
-                self._table.photo(photo, now)
+                self._chosen.photo(photo, now)
 
     def supply(self, node: str, times_s: Iterable[float], volts: Iterable[float]) -> None:
         """A replay knows the voltage even while its node is off."""
@@ -198,7 +197,7 @@ class Page(Observer):
         with self._lock:
             pictures, codec = list(self._nodes[node].pictures), self._windows.codec(node)
         with self._decoding:
-            return next(filter(None, (as_jpeg(data, codec) for _, data in reversed(pictures))), None)
+            return next(filter(None, (Decoding(data, codec).jpeg for _, data in reversed(pictures))), None)
 
     def windows(self, node: str, since: int, visit_id: str | None) -> Json:
         """Those of a node's windows that have changed after revision `since`, or all of one visit's."""
@@ -228,9 +227,6 @@ class Page(Observer):
             window = max(filter(None, held), key=lambda window: len(window.layers), default=None)
         with self._decoding:
             return frames.as_png(window, max(layers, 0)) if window else None
-
-    def _keeps(self, label: str) -> bool:
-        return not self._record and (not self._only or label in self._only)
 
     def _node(self, name: str) -> NodeState:
         if name not in self._nodes:
