@@ -1,6 +1,8 @@
 """Puts a node together from the settings that `bundle` wrote. It imports only what those call for."""
 
+# ruff: noqa: E402
 import gc
+import time
 
 # Imports leave garbage between what stays. Collecting often packs the heap, for the model's one large piece.
 gc.threshold(8192)
@@ -9,7 +11,11 @@ gc.threshold(8192)
 # that is kept there until the node is made spares each such call a search through all that the node holds.
 _room = [None] * 512
 
-import specinf_settings as settings  # noqa: E402
+import specinf_settings as settings
+from specinf_driver import Board
+
+from specinf_node.compat import const
+from specinf_node.tasks.retained import woke_from_deep_sleep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,16 +25,35 @@ if TYPE_CHECKING:
     from specinf_node.tasks.sampling import SamplingNode
 
 
+_MAINTENANCE_STEP_MS = const(10)
+_MAINTENANCE_DROP_MV = const(50)
+START_MS = 60_000  # in which the node must be made
+
+
+def run(board: "BaseBoard") -> None:
+    """The watchdog starts only after the tools have had their chance, and stops when Ctrl-C ends the node."""
+    if board.in_safe_mode():
+        print("specinf: the safe-mode pin is grounded, so the node has not started")
+        return
+    if not woke_from_deep_sleep(board):
+        _wait_for_tools(board)
+    try:
+        board.set_watchdog(START_MS)
+        make_node(board).run()
+    finally:
+        board.set_watchdog(0)
+
+
 def make_board() -> "BaseBoard":
     """Cheap: the camera and the radio stay off until they are used."""
     link: "SleepingLink"
     if settings.BLE_NAME:
-        link = settings.Board.ble_link(settings.BLE_NAME, settings.CONNECT_MS)
+        link = Board.ble_link(settings.BLE_NAME, settings.CONNECT_MS)
     else:
         from specinf_boards.links.usb import UsbLink
 
         link = UsbLink()
-    board = settings.Board(link, settings.SHAPE, settings.COSTS is not None)
+    board = Board(link, settings.SHAPE, settings.COSTS is not None)
     board.rotate = settings.ROTATE
     if settings.TRIGGER is not None:
         board.use_trigger(settings.TRIGGER)
@@ -41,6 +66,15 @@ def make_node(board: "BaseBoard") -> "Loop | SamplingNode":
     _room.clear()
     board.link.session = lambda: node.uplink.channel
     return node
+
+
+def _wait_for_tools(board: "BaseBoard") -> None:
+    """Stay open to Ctrl-C for a while, but spend little of a capacitor, or a node never gets past dawn."""
+    least_mv = board.millivolts() - _MAINTENANCE_DROP_MV
+    for _ in range(board.MAINTENANCE_MS // _MAINTENANCE_STEP_MS):
+        if board.millivolts() < least_mv:
+            return
+        time.sleep_ms(_MAINTENANCE_STEP_MS)
 
 
 def _sampling_node(board: "BaseBoard", sensor: str) -> "SamplingNode":

@@ -49,6 +49,8 @@ class BaseBoard:
 
     # For the tools alone, and optional.
     ROM_KB: int  # of ROMFS, if the bundle always goes there
+    LINKED: bool  # whether the bundle is one module, which saves heap but has no line numbers
+    KEEPS_VIEW: bool  # whether it scales a classifier's frame down from a whole view in the heap
     BLE_MODULES: "tuple[str, ...]"  # that the firmware must have, if not bluetooth and cryptolib
     PIN_LABELS: "dict[int, str]"  # for pins that the firmware knows by number
     SENSOR_KERNEL: str  # the kind of `specinf_sensor` that the driver imports
@@ -93,10 +95,8 @@ class BaseBoard:
 
     @property
     def aes(self) -> "Any":
-        try:
-            from cryptolib import aes
-        except ImportError:
-            from specinf_node.protocol.aes import aes  # type: ignore[assignment]
+        from cryptolib import aes
+
         return aes
 
     def in_safe_mode(self) -> bool:

@@ -1,8 +1,5 @@
 """What `bundle` writes for one node."""
 
-from specinf_boards.base import BaseBoard
-
-Board: type[BaseBoard]
 SHAPE: tuple[int, int, int]
 SENSOR: str | None
 PERIOD_MS: int

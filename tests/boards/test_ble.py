@@ -158,7 +158,7 @@ def test_one_scan_finds_a_camera_and_a_fast_stream_node(small_model, monkeypatch
 
 def test_on_harvested_power_the_radio_waits_for_a_host_once_and_then_goes_off(small_model):
     with start_board("nicla-vision", small_model, main=False, ble_name="porch") as node:
-        node.run("from specinf_boards.links.ble import BleLink; link = BleLink('porch', 300); import time")
+        node.run("from specinf_boards.assembly import BleLink; link = BleLink('porch', 300); import time")
         assert not (node.folder / "commands").exists()
         started = time.monotonic()
         assert node.evaluate("link.write(bytearray(9), 2, 7)") == 5

@@ -141,8 +141,8 @@ def test_the_picos_clock_runs_through_deep_sleep(small_model):
 
 def test_the_picos_random_bytes_differ_even_if_its_oscillator_repeats(small_model):
     with start_board("pico2-w", small_model, main=False) as board:
-        board.run(f"{MAKE_BOARD}; from specinf_boards.drivers import pico2_w")
-        board.run("class os: urandom = bytes\npico2_w.os = os")
+        board.run(f"{MAKE_BOARD}; import specinf_driver")
+        board.run("class os: urandom = bytes\nspecinf_driver.os = os")
         assert len({board.evaluate("board.random(8)") for _ in range(3)}) == 3
 
 

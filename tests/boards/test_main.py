@@ -18,8 +18,7 @@ FRAMES = np.random.default_rng(0).integers(0, 256, (40, 32, 32, 3), np.uint8)
 BRIEF_NODE = """\
 import desktop
 from specinf_boards import assembly
-from specinf_node.tasks import loop
-loop.woke_from_deep_sleep = lambda board: {woke}
+assembly.woke_from_deep_sleep = lambda board: {woke}
 def make_node(board):
     place = bytearray(4)
     desktop.readinto("millivolts.place", 0, place)

@@ -184,11 +184,11 @@ def test_flashs_checks_pass_with_the_softdevice_off_as_a_tool_leaves_it(watch_mo
     assert re.search(r"took 50\d ms by the board", findings["sleep"].text)
 
 
-def test_the_firmware_keeps_under_160_kb_in_use():
+def test_the_firmware_keeps_under_140_kb_in_use():
     """One name too many doubles MicroPython's table of them, which takes 9 KB more."""
     need_emulator()
     setup = Setup(Driver.load(BOARD), Model.load("visitors"), ble_name="porch", capacitor_f=1, trigger="D1")
-    assert firmware_bytes(setup) < 160 * 1024
+    assert firmware_bytes(setup) < 140 * 1024
 
 
 def test_the_store_is_in_the_spi_flash_which_sleeps_between_uses(watch_model):

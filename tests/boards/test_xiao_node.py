@@ -13,10 +13,10 @@ from support.emulator import need_emulator
 def run():
     need_emulator()
     views = [capture.view for capture in Footage(SHIPPED / "demo" / "lawn")]
-    return play(Model.load("visitors"), views[:8], 1, 176, bthome=True)
+    return play(Model.load("visitors"), views[:8], 1, 160, bthome=True)
 
 
-def test_in_the_boards_heap_the_demonstration_makes_a_visit_that_starts_with_its_trigger(run):
+def test_in_160_kb_of_heap_the_demonstration_makes_a_visit_that_starts_with_its_trigger(run):
     (visit,) = run.visits_ms
     told = [(1000 * now, report) for now, report in run.air.reports if 1000 * now >= visit.start]
     assert told[0][1].kind == "speculate" and told[0][0] < visit.start + 150

@@ -6,7 +6,7 @@ import pytest
 from specinf_host.messages import Layer, Progress, Result
 from specinf_node.compat import TICKS_MASK
 from specinf_node.protocol.packets import BACKLOG
-from specinf_node.tasks.loop import woke_from_deep_sleep
+from specinf_node.tasks.retained import woke_from_deep_sleep
 from support.toys import BLACK, WHITE, host_label, layers_wanted, node_label, payload
 from support.world import BEGAN_UNIX_S, KEY, Faults, World
 

@@ -146,7 +146,7 @@ def test_a_turn_on_harvested_power_runs_under_heap_lock(model, scenes):
     volts = b"".join((3300 + 20 * (reading % 40)).to_bytes(2, "little") for reading in range(1000))
     with emulated(model, scenes, 10, "", setup, volts, skip_sleep=True) as board:
         # Writing to the store allocates, so the absent host's results wait in RAM.
-        board.run("import specinf_settings; specinf_settings.Board.open_storage = lambda board: None")
+        board.run("import specinf_driver; specinf_driver.Board.open_storage = lambda board: None")
         board.run(MAKE_NODE + "node._wait_for_host = False; node._skip_unchanged = True; node.turn()")
         board.run("def locked():\n micropython.heap_lock()\n for _ in range(12): node.turn()")
         assert "finished" in board.run("locked(); micropython.heap_unlock(); print('finished')")

@@ -8,8 +8,7 @@ from specinf_host.session.cryptolib import aes
 from specinf_host.session.handshake import KNOCK, Session, line_of
 from specinf_host.session.lines import LineReader
 from specinf_node.protocol import packets, wire
-from specinf_node.protocol.aes import aes as own_aes
-from specinf_node.protocol.security import TAG_BYTES, Ccm, Cipher, encrypted, session_key
+from specinf_node.protocol.security import TAG_BYTES, Ccm, Cipher, session_key
 from support.emulator import firmware_files, start_emulator
 from support.toys import ToyModel, payload
 from support.world import KEY, World
@@ -45,10 +44,9 @@ def test_ccm_gives_the_vectors_of_rfc_3610(nonce, length, expected):
     assert sealed(RFC_3610_KEY, bytes.fromhex(nonce), packet[:8], packet[8:]).hex() == expected
 
 
-@pytest.mark.parametrize("module", ["cryptolib", "specinf_node.protocol.aes"])
-def test_ccm_gives_them_on_micropython_too(module):
+def test_ccm_gives_them_on_micropython_too():
     with start_emulator(firmware_files()) as board:
-        board.run(f"from {module} import aes; from specinf_node.protocol.security import Ccm")
+        board.run("from cryptolib import aes; from specinf_node.protocol.security import Ccm")
         for nonce, length, expected in RFC_3610_PACKETS:
             board.run(f"ccm = Ccm(aes, {RFC_3610_KEY}); ccm.nonce[:] = {bytes.fromhex(nonce)}")
             board.run(f"data = bytearray(range({length + TAG_BYTES})); ccm.seal(data, 8, {length})")
@@ -56,11 +54,6 @@ def test_ccm_gives_them_on_micropython_too(module):
             assert board.evaluate(
                 f"ccm.open(data, 8, {length}) and data[:{length}] == bytes(range({length}))"
             )
-
-
-@given(st.binary(min_size=16, max_size=16), st.binary(min_size=16, max_size=16))
-def test_the_firmwares_own_aes_agrees_with_openssl(key, block):
-    assert encrypted(own_aes, key, block) == encrypted(aes, key, block)
 
 
 def test_the_session_key_is_that_of_the_bluetooth_sample_data():

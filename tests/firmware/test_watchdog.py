@@ -9,8 +9,7 @@ from support.emulator import start_emulator
 
 HANGS = b"""\
 from specinf_boards import assembly
-from specinf_node.tasks import loop
-loop.WATCHDOG_MS = 1500
+assembly.START_MS = 1500
 def make_node(board):
     print("hanging")
     while True:

@@ -7,6 +7,7 @@ class Board(OpenMvBoard):
     MACHINE = "Arduino Nicla Vision"
     HEAP_KB = (30, 63, 276)
     DISK_KB = 11264
+    LINKED = True
     HAS_BLE = True
     LARGEST_SIDE = 240
     TRIGGER_PINS = {"D1": "D1", "D2": "D2"}

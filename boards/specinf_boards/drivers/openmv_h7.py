@@ -7,6 +7,7 @@ class Board(OpenMvBoard):
     MACHINE = "OPENMV4 "
     HEAP_KB = (64, 264)
     DISK_KB = 128
+    LINKED = True
     HAS_BLE = False
     LARGEST_SIDE = 240
     TRIGGER_PINS = {"P7": "P7", "P8": "P8"}

@@ -3,7 +3,6 @@
 Pin numbers are from MicroPython's ports/nrf/boards/SEEED_XIAO_NRF52. docs/builds.md has the wiring.
 """
 
-import ble
 import machine
 import nrf
 from machine import Pin
@@ -35,6 +34,8 @@ class Board(BaseBoard):
     HEAP_KB = (176,)
     DISK_KB = 256
     ROM_KB = 256
+    LINKED = True
+    KEEPS_VIEW = True
     HAS_BLE = True
     BLE_MODULES = ("ubluepy",)
     LARGEST_SIDE = 120
@@ -81,10 +82,6 @@ class Board(BaseBoard):
 
     @property
     def aes(self) -> "Any":
-        if not ble.enabled():  # as after a tool's soft reset (main.c)
-            from specinf_node.protocol.aes import aes
-
-            return aes
         from specinf_boards.nrf52.aes import Aes
 
         return Aes

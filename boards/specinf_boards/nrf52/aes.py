@@ -1,5 +1,7 @@
 """The part of `cryptolib.aes` that a node uses, on the chip's own AES, which the SoftDevice owns."""
 
+import ble
+
 from specinf_boards.nrf52.svc import sd_ecb_block_encrypt
 from specinf_node.protocol.wire import copy
 
@@ -10,6 +12,8 @@ class Aes:
 
     def encrypt(self, source: bytearray, target: bytearray) -> None:
         """One block."""
+        if not ble.enabled():  # a soft reset has stopped it (main.c)
+            ble.enable()
         copy(self._data, 16, source, 0, 16)
         if sd_ecb_block_encrypt(self._data):
             raise OSError("the SoftDevice did not encrypt")

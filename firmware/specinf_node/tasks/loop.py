@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from specinf_node.store.store import Store
     from specinf_node.vision.coder import LayerCoder
 
-WATCHDOG_MS = const(60_000)  # more than a turn waits for a host, with its tries and a radio's call
+_WATCHDOG_MS = const(60_000)  # more than a turn waits for a host, with its tries and a radio's call
 
 _CALL_MS = const(1000)  # between the hellos of a node that waits for a host
 _DRAIN_MS = const(50)  # for the last packet before sleep
@@ -80,7 +80,7 @@ class Loop:
 
     def feed_watchdog(self) -> None:
         """On steady power the node is awake for all of its period."""
-        self.board.set_watchdog(min(self.gate.period_ms, 1 << 28) + WATCHDOG_MS)
+        self.board.set_watchdog(min(self.gate.period_ms, 1 << 28) + _WATCHDOG_MS)
 
     def step(self, timeout_ms: int) -> bool:
         """Read one request or send one packet. If there is neither to do, wait and return False."""
@@ -227,8 +227,3 @@ class Loop:
                 self.store = Store(board, storage, self.clock, self.model.DIGEST, self._affords_write, warm)
         elif warm:
             self._lost_asleep = number >> _REST_SHIFT
-
-
-def woke_from_deep_sleep(board: "Board") -> bool:
-    """Ask before making the node. False after a loss of power, a reset or a crash."""
-    return retained.load(board, bytearray(retained.RETAINED_BYTES)) != retained.LOST

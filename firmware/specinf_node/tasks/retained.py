@@ -36,3 +36,8 @@ def load(board: "Board", retained: bytearray) -> int:
 def spoil(board: "Board") -> None:
     """They hold for one wake only: after a crash they would describe a time long past."""
     board.save_retained(bytearray(b"\xff" * RETAINED_BYTES))
+
+
+def woke_from_deep_sleep(board: "Board") -> bool:
+    """Ask before making the node. False after a loss of power, a reset or a crash."""
+    return load(board, bytearray(RETAINED_BYTES)) != LOST

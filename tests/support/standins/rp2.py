@@ -21,5 +21,6 @@ class Flash:
 
     def ioctl(self, request, block):
         if request == 6:
-            desktop.overwrite("disk", block * _BLOCK_BYTES, b"\xff" * _BLOCK_BYTES)
+            for at in range(0, _BLOCK_BYTES, 256):  # in pieces, since the heap is the node's
+                desktop.overwrite("disk", block * _BLOCK_BYTES + at, b"\xff" * 256)
         return {4: _BLOCKS, 5: _BLOCK_BYTES}.get(request, 0)

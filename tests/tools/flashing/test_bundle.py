@@ -8,9 +8,10 @@ from specinf_host.links.keys import key_for, key_path
 from specinf_host.messages import Layer, Progress, Result
 from specinf_host.model import Model
 from specinf_tools.emulator.node import start_node
-from specinf_tools.flashing.bundle import Setup, bundle_files, heap_bytes, write_bundle
+from specinf_tools.flashing.bundle import Setup, bundle_files, write_bundle
 from specinf_tools.flashing.drivers import Driver
-from specinf_tools.flashing.install import CAPTURE, START_NODE
+from specinf_tools.flashing.install import START_NODE
+from specinf_tools.flashing.memory import emulated_heap_bytes
 from support.boards import FACTS, start_board
 from support.commands import refusal, run
 from support.emulator import need_emulator
@@ -50,19 +51,17 @@ def test_the_estimate_of_the_heap_is_enough(name):
     need_emulator()
     model = Model.load(name)
     frames = np.zeros((30, *model.shape), np.uint8)
-    with start_node(model, frames, heap_bytes=heap_bytes(model)) as board:
+    with start_node(model, frames, heap_bytes=emulated_heap_bytes(model)) as board:
         host = BareHost(model).listen(board.port, lambda host: host.of(Result | Progress) or host.log())
     assert not host.log()
 
 
 def test_a_bundle_is_native_code_for_armv7m_and_holds_only_what_it_needs(small_model):
-    files = bundle_files(setup_for("openmv-h7", small_model))
+    files = bundle_files(setup_for("openmv-h7-plus", small_model))
     assert list(files)[-1] == "main.py"
     assert files["specinf_model.mpy"][:3] == bytes([ord("M"), 6, 5 << 2 | 3])
     drivers = {name.split("/")[-1] for name in files if name.startswith("specinf_boards/")}
-    assert drivers == {
-        f"{name}.mpy" for name in ("assembly", "averaging", "base", "openmv", "openmv_h7", "usb")
-    }
+    assert drivers == {f"{name}.mpy" for name in ("assembly", "averaging", "base", "openmv", "usb")}
 
 
 def test_a_new_board_is_one_file(small_model, tmp_path):
@@ -71,9 +70,7 @@ def test_a_new_board_is_one_file(small_model, tmp_path):
         "specinf-tools", "bundle", "--board", "my_board.py", "--model", small_model.folder, cwd=tmp_path
     )
     assert done.returncode == 0, done.stderr
-    assert {"my_board.mpy", "openmv.mpy"} <= {
-        path.name for path in tmp_path.glob("bundle/specinf_boards/**/*")
-    }
+    assert {"specinf_driver.mpy", "openmv.mpy"} <= {path.name for path in tmp_path.glob("bundle/**/*")}
     with pytest.raises(UserError, match="--profile"):
         setup_for(str(tmp_path / "my_board.py"), small_model, capacitor_f=1).settings()
 
@@ -114,7 +111,7 @@ def test_an_edited_file_stops_a_bundle_before_it_changes_anything(small_model, t
     lay_out({edited: b"mine"}, tmp_path)
     before = contents(tmp_path)
     with pytest.raises(UserError, match=f"{edited} is yours"):
-        write_bundle(bundle_files(setup_for("openmv-h7", small_model)), tmp_path)
+        write_bundle(bundle_files(setup_for("openmv-ae3", small_model)), tmp_path)
     assert contents(tmp_path) == before
 
 
@@ -188,12 +185,17 @@ def test_choices_that_a_board_cannot_watch_with_are_refused(watch_model, board, 
         setup_for(board, watch_model, **choices)
 
 
-def test_visitors_starts_on_a_nicla_from_romfs_and_is_refused_from_its_disk():
+@pytest.mark.parametrize("name", ["nicla-vision", "pico2-w"])
+def test_visitors_runs_from_the_disk_of_a_board_with_a_small_heap(name):
     model = Model.load("visitors")
-    with pytest.raises(UserError, match="--romfs"):
-        setup_for("nicla-vision", model).needs_card()
-    with start_board("nicla-vision", model, main=False, romfs=True, ble_name="porch") as board:
-        board.run(f"{START_NODE}; {CAPTURE}")
+    assert not setup_for(name, model).needs_card()
+    with start_board(name, model, main=False, ble_name="porch") as board:
+        board.run(f"{START_NODE}; import specinf_node.vision.background; node.turn(); node.turn()")
+
+
+def test_visitors_is_refused_on_the_h7():
+    with pytest.raises(UserError, match="too little heap"):
+        setup_for("openmv-h7", Model.load("visitors")).needs_card()
 
 
 def test_an_unknown_board_gets_one_line(tmp_path):

@@ -32,7 +32,6 @@ PAUSE_MS = 50_000  # between visits
 PIR_MS = 2500  # for which the trigger stays high
 CAPTURE_CORE_SHARE = 0.25  # that the profile's capture_mw allows for
 
-# What main.py does, less its wait for tools.
 _START = "from specinf_boards.assembly import *; node = make_node(make_board())"
 # Enough for a node to start, with a blank SPI flash of 2 MB, and nothing more.
 _EMPTY_STAND_INS = {
@@ -115,7 +114,6 @@ def play(model: Model, views: Sequence[np.ndarray], visits: int, heap_kb: int, *
         setup,
         views,
         heap_bytes=1024 * heap_kb + stand_in_bytes,
-        main=False,
         lockstep=True,
         millivolts=round(1000 * profile.full_volts),
         scene_ms=SCENE_MS,
@@ -123,7 +121,6 @@ def play(model: Model, views: Sequence[np.ndarray], visits: int, heap_kb: int, *
         trigger_edges=[edge for start in starts for edge in ((start, 1), (start + PIR_MS, 0))],
         until_ms=starts[-1] + visit_ms + PAUSE_MS,
     ) as board:
-        board.write(f"\x01{_START}; node.run()\x04".encode())
         air = Air(board, station)
         air.run()
         sleeps = logged(board, "sleep")
@@ -145,7 +142,7 @@ def firmware_bytes(setup: Setup) -> int:
 
 
 def _live_bytes(board: Emulator) -> int:
-    board.run(f"{_START}\nimport gc, specinf_node.protocol.broadcast; gc.collect()")
+    board.run(f"{_START}\nimport gc; gc.collect()")
     return board.evaluate("gc.mem_alloc()")
 
 

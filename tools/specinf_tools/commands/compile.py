@@ -29,27 +29,27 @@ def command(source: str, check: bool, output: Path | None, recount: bool, as_jso
     from specinf_host.model import Model
     from specinf_tools.compiler.node_module import with_instructions
     from specinf_tools.compiler.report import graph_report, model_report
-    from specinf_tools.flashing.bundle import model_needs, shortfall
     from specinf_tools.flashing.drivers import shipped_drivers
+    from specinf_tools.flashing.memory import Needs
 
     if Path(source).is_file() or source.lower().endswith(".tflite"):
         if recount:
             raise UserError("a .tflite file has no model.json: leave --recount out")
         report = graph_report(Path(source), check)
-        needs = report.memory.heap_bytes, sum(map(len, report.files.values()))
+        needs = Needs(report.memory.ram_bytes, sum(map(len, report.files.values())))
     else:
         model = Model.load(source)
         if recount:
             model = with_instructions(model)
             model.save()
-        report, needs = model_report(model, check), model_needs(model)
+        report, needs = model_report(model, check), Needs.of(model)
 
     if output:
         output.mkdir(parents=True, exist_ok=True)
         for name, content in report.files.items():
             (output / name).write_bytes(content)
 
-    lacks = {driver.name: shortfall(driver, *needs) for driver in shipped_drivers()}
+    lacks = {driver.name: needs.shortfall(driver) for driver in shipped_drivers()}
     if as_json:
         print_json(report.fields() | {"does_not_fit": {board: lack for board, lack in lacks.items() if lack}})
     else:

@@ -51,7 +51,9 @@ def model_files(model: Model) -> dict[str, bytes]:
     if model.task.watches:
         assert program.arena_bytes >= ARENA_HEAD_BYTES + SCRATCH_BYTES, "a window alone is larger"
         interface = f"import {SCANNER} as SCANNER\nSCANNER.arena = _MEMORY\n{interface}"
-        files |= scanner_files()
+        scanner, image = scanner_files(program.code)
+        files |= scanner
+        program = replace(program, code=image)
     return program_files(MODULE, program, interface) | files
 
 

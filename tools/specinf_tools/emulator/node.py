@@ -8,8 +8,9 @@ import numpy as np
 from specinf_host.model import Model
 from specinf_host.model.frontend import camera_bytes
 from specinf_tools.emulator.qemu import HEAP_BYTES, MOST_HEAP_BYTES, Emulator
-from specinf_tools.flashing.bundle import ROM_IMAGE, Setup, bundle_files, heap_bytes
+from specinf_tools.flashing.bundle import ROM_IMAGE, Setup, bundle_files
 from specinf_tools.flashing.drivers import Driver
+from specinf_tools.flashing.memory import emulated_heap_bytes
 from specinf_tools.flashing.ownership import MAIN
 
 
@@ -23,7 +24,11 @@ def launch(
     disk = bundle_files(setup, files)
     if not main:
         del disk[MAIN]
-    if "heap_bytes" not in options and setup.model and (needed := heap_bytes(setup.model)) > HEAP_BYTES:
+    if (
+        "heap_bytes" not in options
+        and setup.model
+        and (needed := emulated_heap_bytes(setup.model)) > HEAP_BYTES
+    ):
         options["heap_bytes"] = min(2 * needed, MOST_HEAP_BYTES)
     rom = disk.pop(ROM_IMAGE, b"")
     return Emulator(disk, rom=rom, **options)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,28 +19,24 @@ from specinf_host.simulation.power.costs import check_parts, gate_costs
 from specinf_host.simulation.power.profile import Profile, shipped_names
 from specinf_node.vision.scanner import VIEW_HEIGHT, VIEW_WIDTH
 from specinf_tools.compiler.mpy import compile_sources, package_sources
-from specinf_tools.compiler.node_module import model_files, model_memory
+from specinf_tools.compiler.node_module import model_files
 from specinf_tools.compiler.sensors import sensor_files
 from specinf_tools.datasets import layout
 from specinf_tools.flashing.drivers import Driver
+from specinf_tools.flashing.linking import is_for_types, link
+from specinf_tools.flashing.memory import NO_DISK, NO_HEAP, NO_ROM, Needs
 from specinf_tools.flashing.mounting import Zone
 from specinf_tools.flashing.ownership import MAIN, MANIFEST, PREFIX, SETTINGS, Clearance, digest, manifest
 from specinf_tools.flashing.romfs import rom_image
-from specinf_tools.flashing.shrinking import shrink
 
 ROM_IMAGE = "specinf_node.romfs"  # for the ROMFS partition, and not for the disk
-SETTINGS_FORMAT = 2
 BTHOME_NAME = "specinf"  # of a node that is given none
 STEADY_PERIOD_S = 1
 PLAYBACK_PERIOD_S = 0.1
-# What a node takes beside its model and its frames, rounded up from the emulated board's figures.
-FIRMWARE_HEAP_BYTES = 96 * 1024
-FIRMWARE_HEAP_BESIDE_ROM_BYTES = 44 * 1024
-FIRMWARE_DISK_BYTES = 84 * 1024
-VIEW_BYTES = 2 * VIEW_HEIGHT * VIEW_WIDTH
-WATCHING_HEAP_BYTES = VIEW_BYTES + 56 * 1024  # with the background, the picture and their code
-STREAM_RING_BYTES = 128 * 1024
-NO_HEAP, NO_ROM, NO_DISK = "has too little heap", "has too little flash", "needs an SD card"
+_ROOT = "specinf_boards.assembly"
+# A linked bundle imports these only when it needs them. The emulator replaces the last.
+_APART = ("specinf_boards.nrf52.camera_check", "specinf_node.vision.background", "specinf_boards.nrf52.svc")
+_ENTRY_POINTS = ("make_board", "make_node", "run", "check_camera")  # for main.py and the tools
 
 
 @dataclass(frozen=True)
@@ -113,7 +110,7 @@ class Setup:
 
     @property
     def uses_rom(self) -> bool:
-        return self.romfs or "ROM_KB" in self.driver.constants
+        return self.romfs or self.driver.rom_bytes > 0
 
     @property
     def trigger_pin(self) -> str | int | None:
@@ -142,8 +139,6 @@ class Setup:
         if self.model and self.model.task.streams:
             period_s = 1 / self.model.frame_hz
         return {
-            "FORMAT": SETTINGS_FORMAT,
-            "MODEL": self.model and self.model.name,
             "TASK": self.model and self.model.task.name,
             "SHAPE": (VIEW_HEIGHT, VIEW_WIDTH, 3)
             if self.watches
@@ -171,11 +166,9 @@ class Setup:
 
     def needs_card(self) -> bool:
         """Whether the bundle is too large for the board's own disk. One too large for its heap is refused."""
-        if not self.model:
-            return False
-        lack = shortfall(self.driver, *model_needs(self.model))
-        if self.romfs and "ROM_KB" not in self.driver.constants:
+        if not self.model or (self.romfs and not self.driver.rom_bytes):
             return False  # only the board can say how large its partition is
+        lack = Needs.of(self.model).shortfall(self.driver)
         if lack in (NO_HEAP, NO_ROM):
             cure = (
                 "train a smaller model"
@@ -185,16 +178,15 @@ class Setup:
             raise UserError(f"the {self.driver.name} {lack} for {self.model.name}: {cure}")
         return lack == NO_DISK
 
-    def unused_modules(self) -> set[str]:
+    def unused_modules(self) -> frozenset[str]:
         """Those that the firmware imports only under other settings. The H7's disk has no room for them."""
         needed = {
             "specinf_boards.links.ble": self.ble_name and "BLE_MODULES" not in self.driver.constants,
             "specinf_boards.nrf52.link": self.ble_name,
             "specinf_node.protocol.security": self.ble_name,
             "specinf_node.protocol.broadcast": self.ble_name,
-            "specinf_node.protocol.aes": self.ble_name,
             "specinf_boards.nrf52.aes": self.ble_name,
-            "specinf_boards.parts.averaging": not self.watches or "ROM_KB" not in self.driver.constants,
+            "specinf_boards.parts.averaging": not (self.watches and self.driver.keeps_view),
             "specinf_node.protocol.bthome": self.bthome,
             "specinf_node.energy.watching": self.model and self.model.task.watches,
             "specinf_boards.links.usb": not self.ble_name,
@@ -203,20 +195,14 @@ class Setup:
             "specinf_node.tasks.sampling": self.sensor,
             **{task.node_module: self.model and self.model.task is task for task in TASKS.values()},
         }
-        return {module for module, is_needed in needed.items() if not is_needed}
+        return frozenset(module for module, is_needed in needed.items() if not is_needed)
 
 
 def bundle_files(setup: Setup, extra: Mapping[str, bytes] | None = None) -> dict[str, bytes]:
     """The files by their paths on the node, in the order in which to copy them: main.py is last."""
     driver = setup.driver
-    settings = f"from specinf_boards.drivers.{driver.module} import Board\n\n"
-    settings += "".join(f"{name} = {value!r}\n" for name, value in setup.settings().items())
-    main = main_source()
-    sources = package_sources("specinf_node") | package_sources("specinf_boards")
-    sources[f"specinf_boards/drivers/{driver.module}.py"] = driver.source
-    sources = _reachable(main + settings, sources, setup.unused_modules())
-    is_cramped = "ROM_KB" in driver.constants  # so its tracebacks name only files and functions
-    files = compile_sources(shrink(sources) if is_cramped else sources, line_numbers=not is_cramped)
+    settings = "".join(f"{name} = {value!r}\n" for name, value in setup.settings().items())
+    files = dict(_firmware_files(driver.source, driver.is_linked, setup.unused_modules()))
     if setup.model:
         files |= model_files(setup.model)
     if setup.model and "SENSOR_KERNEL" in driver.constants:
@@ -224,7 +210,7 @@ def bundle_files(setup: Setup, extra: Mapping[str, bytes] | None = None) -> dict
     files |= extra or {}
     if setup.uses_rom:
         files = {ROM_IMAGE: rom_image(files)}
-    files |= {SETTINGS: settings.encode(), MAIN: main.encode()}
+    files |= {SETTINGS: settings.encode(), MAIN: main_source().encode()}
     return {MANIFEST: manifest(files)} | files
 
 
@@ -269,36 +255,6 @@ def disk_bytes(files: dict[str, bytes], block_bytes: int) -> int:
     return block_bytes * (blocks + 2 * len({Path(name).parent for name in files}))
 
 
-def heap_bytes(model: Model, in_rom: bool = False) -> int:
-    """About how much heap a node with this model needs."""
-    frame_bytes = 2 * model.height * model.width * model.channels
-    ring_bytes = max(2 * model.frames * frame_bytes, STREAM_RING_BYTES) if model.task.streams else frame_bytes
-    view_bytes = WATCHING_HEAP_BYTES if model.task.watches else 0
-    memory = model_memory(model)
-    code_bytes = FIRMWARE_HEAP_BESIDE_ROM_BYTES if in_rom else FIRMWARE_HEAP_BYTES + memory.flash_bytes
-    return code_bytes + memory.ram_bytes + frame_bytes + ring_bytes + view_bytes
-
-
-def model_needs(model: Model) -> tuple[int, int]:
-    """The bytes of heap, frames included, and of disk that a model takes beside the firmware."""
-    return heap_bytes(model) - FIRMWARE_HEAP_BYTES, sum(map(len, model_files(model).values()))
-
-
-def shortfall(driver: Driver, model_heap_bytes: int, model_file_bytes: int) -> str | None:
-    """Why a model does not fit a board as it comes, if it does not. Its memory is one piece."""
-    blocks = [1024 * kilobytes for kilobytes in driver.constants["HEAP_KB"]]
-    if "ROM_KB" in driver.constants:
-        if model_file_bytes + FIRMWARE_DISK_BYTES > 1024 * driver.constants["ROM_KB"]:
-            return NO_ROM
-        needed = model_heap_bytes - model_file_bytes + FIRMWARE_HEAP_BESIDE_ROM_BYTES
-        return NO_HEAP if needed > sum(blocks) else None
-    if model_heap_bytes > min(max(blocks), sum(blocks) - FIRMWARE_HEAP_BYTES):
-        return NO_HEAP
-    if model_file_bytes + FIRMWARE_DISK_BYTES > 1024 * driver.constants["DISK_KB"]:
-        return NO_DISK
-    return None
-
-
 def main_source() -> str:
     """A wheel has main.py inside the package, and a checkout beside it."""
     package = Path(specinf_node.__file__).parent
@@ -309,16 +265,20 @@ def _packs_samples(model: Model) -> bool:
     return (model.folder / layout.FILE).is_file() and bool(layout.Layout.load(model.folder).sample_unit)
 
 
-def _reachable(start: str, sources: dict[str, str], unused: set[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    unread = [start]
+@cache
+def _firmware_files(driver_source: str, is_linked: bool, unused: frozenset[str]) -> dict[str, bytes]:
+    paths = package_sources("specinf_node") | package_sources("specinf_boards")
+    modules = {path.removesuffix(".py").replace("/", "."): source for path, source in paths.items()}
+    modules["specinf_driver"] = driver_source
+    sources, unread = {}, {_ROOT}
     while unread:
-        for module in set(_imports(ast.parse(unread.pop()))) - unused:
-            path = module.replace(".", "/") + ".py"
-            if path in sources and path not in found:
-                found[path] = sources[path]
-                unread.append(sources[path])
-    return dict(sorted(found.items()))
+        sources |= {module: modules[module] for module in sorted(unread)}
+        imported = {name for module in unread for name in _imports(ast.parse(modules[module]))}
+        unread = imported & modules.keys() - sources.keys() - unused
+    if is_linked:
+        sources = link(sources, _ROOT, _APART, _ENTRY_POINTS)
+    paths = {module.replace(".", "/") + ".py": source for module, source in sources.items()}
+    return compile_sources(paths, line_numbers=not is_linked)
 
 
 def _imports(node: ast.AST) -> Iterator[str]:
@@ -327,6 +287,5 @@ def _imports(node: ast.AST) -> Iterator[str]:
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         yield from (f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names))
-    only_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
-    for child in node.orelse if isinstance(node, ast.If) and only_for_types else ast.iter_child_nodes(node):
+    for child in node.orelse if is_for_types(node) else ast.iter_child_nodes(node):
         yield from _imports(child)

@@ -11,10 +11,11 @@ from serial.tools import list_ports
 
 from specinf_host.errors import UserError
 from specinf_host.model import Model
-from specinf_tools.flashing.bundle import ROM_IMAGE, Setup, bundle_files, heap_bytes
+from specinf_tools.flashing.bundle import ROM_IMAGE, Setup, bundle_files
 from specinf_tools.flashing.drivers import driver_for
 from specinf_tools.flashing.firmware import Firmware
 from specinf_tools.flashing.install import CAPTURE, SELF_TEST_S, START_NODE, check_room
+from specinf_tools.flashing.memory import Needs
 from specinf_tools.flashing.ownership import MAIN, SETTINGS
 from specinf_tools.flashing.terminal import BoardError, Terminal, board_ports, take_over
 from specinf_tools.flashing.wiring import Finding
@@ -97,7 +98,7 @@ def _board(terminal: Terminal, model: Model) -> Iterator[Finding]:
         return
     yield Finding("firmware", "ok", str(firmware))
 
-    needed = heap_bytes(model, ROM_IMAGE in files)
+    needed = Needs.of(model).heap_bytes(driver, ROM_IMAGE in files)
     memory = f"{firmware.heap_bytes // 1024} KB of heap, and {model.name} needs about {needed // 1024} KB"
     fits = needed <= firmware.heap_bytes
     yield Finding("memory", "ok" if fits else "fault", memory if fits else f"{memory}: train a smaller model")

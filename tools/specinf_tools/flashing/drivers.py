@@ -28,6 +28,23 @@ class Driver:
         return self.constants.get("PLAYS_BACK", False)
 
     @property
+    def is_linked(self) -> bool:
+        return self.constants.get("LINKED", False)
+
+    @property
+    def keeps_view(self) -> bool:
+        return self.constants.get("KEEPS_VIEW", False)
+
+    @property
+    def heap_blocks(self) -> list[int]:
+        return [1024 * kilobytes for kilobytes in self.constants["HEAP_KB"]]
+
+    @property
+    def rom_bytes(self) -> int:
+        """0 unless its bundle always goes in ROMFS."""
+        return 1024 * self.constants.get("ROM_KB", 0)
+
+    @property
     def ble_modules(self) -> tuple[str, ...]:
         return self.constants.get("BLE_MODULES", ("bluetooth", "cryptolib"))
 

@@ -9,7 +9,9 @@ from specinf_tools.flashing.terminal import Terminal
 
 # By the number that a .mpy file and sys.implementation._mpy give them.
 ARCHITECTURES = {4: "armv6m", 5: "armv7m", 6: "armv7em", 7: "armv7emsp", 8: "armv7emdp"}
-_OURS_IN_ROM = {f"specinf_{name}" for name in ("boards", "coder", "model", "node", "scanner", "sensor")}
+_OURS_IN_ROM = {
+    f"specinf_{name}" for name in ("boards", "coder", "driver", "model", "node", "scanner", "sensor")
+}
 
 _SURVEY = """\
 import gc, machine, os, sys, vfs
@@ -96,7 +98,7 @@ class Firmware:
             raise UserError(f"this board is {self.machine}, not {driver.name}: leave --board out")
         if driver and "OpenMvBoard" in driver.source and "csi" not in self.modules:
             raise UserError("the firmware has no csi module: install OpenMV's firmware, 5.0 or later")
-        if driver and "ROM_KB" in driver.constants and not self.rom_bytes:
+        if driver and driver.rom_bytes and not self.rom_bytes:
             raise UserError("the firmware has no ROMFS: install MicroPython 1.28 or later")
         if driver and ble and not self.has_ble(driver):
             raise UserError(

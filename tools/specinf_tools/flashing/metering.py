@@ -1,7 +1,5 @@
 """Runs on a board that lives on its capacitor, and notes how far each kind of work makes the voltage fall."""
 
-from specinf_node.compat import ticks_diff
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -62,7 +60,7 @@ def _run(
         batch_ends_ms = taken_ms + _BATCH_MS
         while taken_ms < batch_ends_ms:
             count += work()
-            taken_ms = ticks_diff(board.ticks_ms(), started)
+            taken_ms = (board.ticks_ms() - started) % (1 << 30)
     return before_mv, _at_rest(board), taken_ms, count
 
 

@@ -15,7 +15,7 @@ from specinf_node.vision.scanner import VIEW_HEIGHT, VIEW_WIDTH
 from specinf_tools.compiler.mpy import compile_sources, package_sources
 from specinf_tools.compiler.node_module import model_files
 from specinf_tools.emulator import Emulator
-from specinf_tools.flashing.bundle import heap_bytes
+from specinf_tools.flashing.memory import emulated_heap_bytes
 from specinf_tools.flashing.romfs import rom_image
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ class RemoteNode:
         self._emulator = Emulator(
             {"main.py": f"import probe\nprobe.run(**{asdict(options)})"},
             rom=rom_image(compile_sources(sources) | model_files(model)),
-            heap_bytes=2 * heap_bytes(model) + (1 << 18),
+            heap_bytes=2 * emulated_heap_bytes(model) + (1 << 18),
             exact=True,
         )
 

@@ -8,8 +8,8 @@ from specinf_host.fusion import FusionModel
 from specinf_host.model import STAGES, Model
 from specinf_host.model.stages import require_network
 from specinf_tools.datasets.photographs import Dataset
-from specinf_tools.flashing.bundle import heap_bytes, model_needs, shortfall
 from specinf_tools.flashing.drivers import shipped_drivers
+from specinf_tools.flashing.memory import Needs
 from specinf_tools.preview.accuracy import Accuracy
 from specinf_tools.preview.answers import Answers, kernel_instructions
 from specinf_tools.preview.playback import Playback
@@ -102,8 +102,8 @@ def confusion(classes: Sequence[str], answered: np.ndarray, truth: np.ndarray) -
 
 
 def boards(model: Model) -> str:
-    heap = f"The node needs about {heap_bytes(model) // 1024} KB of heap, its firmware included."
-    return f"{heap}\n\n{table(['Board', 'The model'], _by_board(model))}"
+    note = "The heap is an estimate for the whole node. It holds the weights too, unless they are in ROMFS."
+    return f"{note}\n\n{table(['Board', 'Weights', 'Heap needed', 'Heap', 'The model'], _by_board(model))}"
 
 
 def _by_level(model: Model, data: Dataset, answers: Sequence[Answers]) -> Iterator[list[object]]:
@@ -114,11 +114,13 @@ def _by_level(model: Model, data: Dataset, answers: Sequence[Answers]) -> Iterat
 
 
 def _by_board(model: Model) -> Iterator[list[object]]:
-    needs = model_needs(model)
+    needs = Needs.of(model)
     for driver in shipped_drivers():
         if not driver.plays_back:
-            lack = shortfall(driver, *needs)
-            yield [driver.name, f"the board {lack}" if lack else "fits"]
+            lack = needs.shortfall(driver)
+            heaps = (f"{size // 1024:,} KB" for size in (needs.heap_bytes(driver), sum(driver.heap_blocks)))
+            place = "in ROMFS" if driver.rom_bytes else "in the heap"
+            yield [driver.name, place, *heaps, f"the board {lack}" if lack else "fits"]
 
 
 def _with_host(model: Model, data: Dataset, answers: Answers) -> Accuracy:

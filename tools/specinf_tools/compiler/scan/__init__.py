@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from specinf_tools.compiler.assembler import Assembler
 from specinf_tools.compiler.mpy import compile_sources
+from specinf_tools.compiler.operands import R0, R12
 from specinf_tools.compiler.packaging import native_function
 from specinf_tools.compiler.scan.background import compare_kernel, learn_kernel, mark_kernel
-from specinf_tools.compiler.scan.cells import attach_kernel
+from specinf_tools.compiler.scan.cells import ARENA_HEAD_BYTES, attach_kernel, load_scratch
 from specinf_tools.compiler.scan.crop import crop_kernel
 from specinf_tools.compiler.scan.regions import find_kernel
 
@@ -26,9 +28,21 @@ def attach(memory):
 """
 
 
-def scanner_files() -> dict[str, bytes]:
-    """The module, by its path on a node. Its 3 KB of code are in RAM, where calls cost least."""
-    functions = (native_function(name, kernel(), arguments) for name, (kernel, arguments) in KERNELS.items())
-    return compile_sources(
-        {f"{MODULE}.py": "\n".join([*functions, native_function("_attach", attach_kernel(), 2), _ATTACH])}
-    )
+def scanner_files(image: bytes) -> tuple[dict[str, bytes], bytes]:
+    """The module by its path on a node, and the model's image with the kernels after it, to stay in flash."""
+    functions = [native_function("_attach", attach_kernel(), 2), _ATTACH]
+    for name, (kernel, arguments) in KERNELS.items():
+        image += bytes(-len(image) % 4)
+        functions.append(native_function(name, _branch_to(len(image)), arguments))
+        image += kernel()
+    return compile_sources({f"{MODULE}.py": "\n".join(functions)}), image
+
+
+def _branch_to(offset: int) -> bytes:
+    """Each call takes the memory first. That leads to the arena, whose head is the image's address."""
+    asm = Assembler()
+    load_scratch(asm, R0, R12)
+    asm.ldr(R12, R12[-ARENA_HEAD_BYTES])
+    asm.add(R12, R12, offset + 1)  # odd, as addresses of Thumb code are
+    asm.bx(R12)
+    return asm.assemble()

@@ -120,6 +120,7 @@ def enable_stack():
     with world:
         require(not _softdevice.is_busy(), "ble_drv.c would forget what the radio is doing")
         _softdevice.never_sent = 0
+        wiring["softdevice"] = True
         chip.enabled.add(_INTERRUPT)
 
 

@@ -1,0 +1,5 @@
+"""The one driver that `bundle` chose."""
+
+from specinf_boards.base import BaseBoard
+
+Board: type[BaseBoard]
