@@ -23,7 +23,9 @@ def quarters(height, width, channels):
 def captured(board, shape):
     board.run(f"pixels = bytearray({shape[0] * shape[1] * min(shape[2], 2)})")
     assert board.evaluate("board.capture(pixels)")
-    return camera_image(bytes.fromhex(board.evaluate("pixels.hex()")), shape)
+    (board.folder / "pixels").write_bytes(b"")
+    board.run("import desktop; desktop.append('pixels', pixels)")
+    return camera_image((board.folder / "pixels").read_bytes(), shape)
 
 
 def test_every_real_board_is_tested_and_known_by_its_firmware():
