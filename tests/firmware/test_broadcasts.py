@@ -122,6 +122,19 @@ def test_home_assistant_reads_presence_count_and_voltage_with_no_host_and_throug
     assert not home_assistant(bytes(16))(world, sent[-1])
 
 
+def test_home_assistant_reads_on_after_an_erasure_and_no_nonce_repeats():
+    world, read = radio_node(bthome_key=BTHOME_KEY), home_assistant()
+    sent, boots = advertisements(world), []
+    world.random = bytes
+    for labels in [(1,), (1, 2), ()]:
+        world.show(3, turns=60).show(*labels)
+        assert read(world, sent[-1])["count"] == len(labels)
+        boots.append(world.node.clock.boot_id)  # from which a session's nonce is made
+        world.flash_again(erased=True)
+    counters = [int.from_bytes(advertisement[-8:-4], "little") for advertisement in sent]
+    assert counters == sorted(set(counters)) and len(set(boots)) == 3
+
+
 def test_on_steady_power_bthome_has_no_voltage_and_is_repeated():
     world = VisitWorld(blocks=16, key=KEY, bthome_key=BTHOME_KEY)
     sent = advertisements(world)

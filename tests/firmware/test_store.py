@@ -116,7 +116,7 @@ def test_nothing_is_written_that_the_capacitor_cannot_surely_finish():
     device, asked = NorDevice(8), []
     store = opened(device, affords=lambda count: asked.append(count))
     assert not (store.commit() or put(store, ENTRIES, entry(0)) or store.save_state(bytearray(9), 9))
-    assert not store.next_counter() and not any(device.erasures) and set(device.memory) == {255}
+    assert not any(device.erasures) and set(device.memory) == {255}
     assert min(asked) > device.block_bytes  # each would have begun with an erasure
 
 
@@ -187,15 +187,35 @@ def test_flash_that_has_worn_out_does_not_silence_the_node():
     assert world.show(turns=2).show(1).show(turns=9).start_host().run(9).story == ["arrive 1", "leave 1"]
 
 
-def test_counters_only_rise_through_any_loss_of_power():
-    device, counters = NorDevice(8), []
-    for boot in range(30):
-        store = opened(device, warm=boot % 3, clock_s=boot % 3 * 5000)
-        for step in range(12):
-            store.clock.seconds += 700 * (step % 6 == 5)
-            counters.append(store.next_counter())
-    given = [counter for counter in counters if counter]
-    assert given == sorted(set(given)) and len(given) > 200
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["cut", "wake", "flash", "erase"]), st.sampled_from([0, 1, 3, 70, 9000])),
+        max_size=12,
+    )
+)
+def test_counters_only_rise_through_any_loss_of_power_flash_or_erasure(lives):
+    """Each boot takes a second. The node's clock runs a tenth fast, and it asks as often as it may."""
+    device, counters, unix_s, board_s = NorDevice(8), [], 1_800_000_000, 0
+    for event, awake_s in [("erase", 2), *lives]:
+        device = NorDevice(8) if event == "erase" else device
+        if event in ("flash", "erase"):
+            unix_s += 10
+            assert opened(device, affords=lambda count: False).commission(int(unix_s))
+        board_s = board_s + 1 if event == "wake" else 0
+        store = opened(device, event == "wake", board_s)
+        for step_s in (0, awake_s // 2, awake_s - awake_s // 2):
+            store.clock.seconds += step_s
+            counters += filter(None, [store.next_counter() for _ in range(3)])
+        assert store.commit() and counters[-1] > 100, "Home Assistant takes a lower one for a restart"
+        board_s += awake_s
+        unix_s += 1 + awake_s / 1.1
+    assert counters == sorted(set(counters)) and len(counters) >= 2 * len(lives)
+
+
+def test_a_store_that_no_tool_has_given_the_time_has_no_counter():
+    store = opened(NorDevice(8))
+    assert store.commit() and not store.next_counter()
+    assert not store.commission(0) and not store.next_counter()
 
 
 def test_a_device_that_writes_whole_pages_is_given_them():

@@ -11,7 +11,9 @@ from specinf_host.simulation.board import VirtualBoard
 from specinf_host.simulation.flash import NorDevice
 from specinf_host.simulation.link import Pipe, VirtualLink
 from specinf_host.simulation.power.mains import Mains, Stopped
+from specinf_node.clock import Clock
 from specinf_node.compat import TICKS_MASK
+from specinf_node.store.store import Store
 from specinf_node.tasks.classifying import Node
 from specinf_node.tasks.streaming import StreamingNode
 from support.toys import ToyCoder, ToyGate, ToyModel, host_model, toy_engine
@@ -188,6 +190,8 @@ class World(VirtualBoard, Observer):
         self.node = None
         self.messages, self.events, self.notices, self.visits = [], [], [], []
         self._node_options = node_options
+        if "bthome_key" in node_options:
+            self.flash_again()
 
     # The test's side
 
@@ -198,6 +202,16 @@ class World(VirtualBoard, Observer):
     @property
     def station(self):
         return self.link.host
+
+    def flash_again(self, erased=False):
+        """What `flash` does to the store."""
+        if erased:
+            self.flash.memory[:] = b"\xff" * len(self.flash.memory)
+        faults, self.faults = self.faults, Faults()
+        self.cut_power(10)
+        store = Store(self, self.storage, Clock(self), self.model.DIGEST, lambda count: False, False)
+        assert store.commission(int(unix(self.power.now_s)))
+        self.cut_power(1).faults = faults
 
     def start_host(self, **options):
         model = options.pop("model", None) or host_model(self.model)

@@ -8,6 +8,12 @@ for the ledger, which counts each loss before it happens.
 
 Each new block is the least worn, and is refused if it is ahead of a schedule that spreads its erasures over
 ten years of the node's clock. Pictures and the state have the tighter schedule, and so give way to entries.
+
+BTHome's counter must never repeat or go back, even if all the flash is erased, and only the world's clock
+outlasts that. So a tool starts the counter at four for each second of that clock, and until one has, the
+store gives none. It then rises by two for each second of the node's clock, within a lease that each ledger
+renews. A loss of power skips the rest of the lease, which is at most half the epoch so far. So the counter
+stays behind the world's clock, and the next tool starts it higher.
 """
 
 from array import array
@@ -40,7 +46,7 @@ _STATE = const(2)
 _LEDGER = const(3)
 
 # The epoch; the clock's seconds, and their lead on the board's; its offset, and whether that is dated; the
-# counter's lead on the clock, and its limit; entries and pictures lost; the start of three logs; the digest.
+# counter's base, and its second; entries and pictures lost; the start of three logs; the digest.
 _NUMBERS = "<9I6I"
 _LEDGER_BYTES = const(68)
 _STARTS_AT = const(9)
@@ -51,8 +57,9 @@ _ENTRY_PERCENT = const(85)  # of a block's erasures; the ledger has the rest
 _EXTRA_PERCENT = const(60)
 _ADVANCE_PERCENT = const(2)  # that a new node may spend at once
 _DRIFT_S = const(3600)  # between the ledgers that only correct the clock's offset
-_LEASE_S = const(2048)  # of counters, which a loss of power skips
-_COUNTS_A_SECOND = const(4)
+_LONGEST_LEASE_S = const(2048)
+_UNIX_2025_S = 1_735_689_600  # a base is in seconds since then, so counters last until 2059
+_LEAST_BASE = const(1 << 24)  # a lower one is not from a tool
 
 
 class Store:
@@ -79,7 +86,7 @@ class Store:
         self._counter = 0
 
         ledger = self._load()
-        epoch, seconds, self._lead_s, clock.offset_s, dated, self._counter_lead, self._limit = ledger[:7]
+        epoch, seconds, self._lead_s, clock.offset_s, dated, self._base, self._based_s = ledger[:7]
         self.lost = array("i", ledger[7:_STARTS_AT])  # entries and pictures, of which no host has been told
         self._committed_s = seconds
         self._committed_offset_s = clock.offset_s if dated else 0
@@ -92,7 +99,9 @@ class Store:
             epoch = (epoch if seconds else int.from_bytes(board.random(3), "big") << 6) + 1 & NUMBER_MASK
             now_s = min(max(seconds, self._newest_s(ENTRIES), self._newest_s(PICTURES)) + 1, _LATEST_S)
             self._lead_s = now_s - board_s & NUMBER_MASK
-            self._counter_lead = max(self._limit - now_s, 0)
+            if self.has_counter():
+                self._base = self._unused_base()
+            self._based_s = now_s
             self._clear(_STATE)
         self._epoch = epoch
         self.changed = not self.begun  # whether the ledger is out of date
@@ -109,7 +118,7 @@ class Store:
         if not self._affords_record(_LEDGER, _LEDGER_BYTES):
             return False
         numbers = [self._epoch, clock.seconds, self._lead_s, clock.offset_s, clock.dated]
-        numbers += [self._counter_lead, self._limit, self.lost[ENTRIES], self.lost[PICTURES]]
+        numbers += [self._base & NUMBER_MASK, self._based_s, self.lost[ENTRIES], self.lost[PICTURES]]
         for log in self.logs[:_LEDGER]:
             numbers += [log.place(), log.offset]
         if not ledger.append(pack(_NUMBERS, *numbers) + self._digest, 0, _LEDGER_BYTES):
@@ -178,21 +187,40 @@ class Store:
             self._clear(_STATE)
         return at == length
 
+    def commission(self, unix_s: int) -> bool:
+        """For a tool, whose power pays: make nonces new, even after an erasure. False if that has failed."""
+        self._affords = lambda count: True
+        self._epoch = unix_s - _UNIX_2025_S & NUMBER_MASK
+        self._clock.update()
+        self._base = max(self._unused_base(), unix_s - _UNIX_2025_S)
+        self._based_s = self._clock.seconds
+        self.changed = True
+        return self.commit() and self.has_counter()
+
+    def has_counter(self) -> bool:
+        return self._base >= _LEAST_BASE
+
     def next_counter(self) -> int:
-        """A number above all that came before, in any boot; or 0 for now. It follows the clock."""
-        seconds = self._clock.seconds + self._counter_lead
-        if seconds >= self._limit:
-            limit = self._limit
-            self._limit = seconds + _LEASE_S
+        """A number above all that came before, in any boot; or 0 for now."""
+        seconds = self._clock.seconds
+        if not self.has_counter():
+            return 0
+        if seconds >= self._lease_end_s():
             self.changed = True
             if not self.commit():
-                self._limit = limit
                 return 0
-        counter = max(seconds * _COUNTS_A_SECOND, self._counter + 1)
-        if counter // _COUNTS_A_SECOND > seconds:
+        first = 4 * self._base + 2 * (seconds - self._based_s)
+        if self._counter > first:
             return 0
-        self._counter = counter
-        return counter
+        self._counter = max(first, self._counter + 1)
+        return self._counter
+
+    def _lease_end_s(self) -> int:
+        return self._committed_s + min(max(self._committed_s - self._based_s, 0) // 2 + 1, _LONGEST_LEASE_S)
+
+    def _unused_base(self) -> int:
+        """One above every counter that the last ledger allows."""
+        return self._base + max(self._lease_end_s() - self._based_s + 1, 0) // 2
 
     def _fail(self) -> None:
         """The flash has not taken a ledger. The node must not fall silent, so chance names its boot."""

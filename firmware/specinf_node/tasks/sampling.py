@@ -9,6 +9,7 @@ from specinf_node.protocol.wire import copy
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from specinf_node.interfaces import Board, Sensor
+    from specinf_node.store.store import Store
 
 _SAMPLE_ROOM = const(224)  # leaves room for the packet's numbers and its seal
 _POLL_MS = const(10)
@@ -22,10 +23,12 @@ class SamplingNode:
     def __init__(self, board: "Board", sensor: "Sensor", key: "bytes | None" = None) -> None:
         clock = Clock(board)
         digest = bytes(packets.DIGEST_BYTES)
+        self.store: "Store | None" = None
         if key and (storage := board.open_storage()):
             from specinf_node.store.store import Store
 
-            Store(board, storage, clock, digest, lambda count: True, False).commit()  # for unique nonces
+            self.store = Store(board, storage, clock, digest, lambda count: True, False)
+            self.store.commit()  # for unique nonces
         self.uplink = Uplink(board, clock, digest, key)
         self.uplink.call(True)
         self._board = board

@@ -8,9 +8,8 @@ from specinf_host.links.keys import key_for, key_path
 from specinf_host.messages import Layer, Progress, Result
 from specinf_host.model import Model
 from specinf_tools.emulator.node import start_node
-from specinf_tools.flashing.bundle import Setup, bundle_files, write_bundle
+from specinf_tools.flashing.bundle import START_NODE, Setup, bundle_files, write_bundle
 from specinf_tools.flashing.drivers import Driver
-from specinf_tools.flashing.install import START_NODE
 from specinf_tools.flashing.memory import emulated_heap_bytes
 from support.boards import FACTS, start_board
 from support.commands import refusal, run

@@ -56,6 +56,7 @@ def command(port: str | None, board: str | None, wait_s: float | None, model: st
             task = progress.add_task("Copying", total=sum(map(len, files.values())))
             install.copy(terminal, files, lambda size: progress.advance(task, size))
         times_us = install.self_test(terminal, loaded)
+        install.commission(terminal, setup)
         findings = list(check_wiring(terminal, setup))
         install.start(terminal, files)
     console.print("The self-test passed.")

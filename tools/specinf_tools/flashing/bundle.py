@@ -33,10 +33,16 @@ ROM_IMAGE = "specinf_node.romfs"  # for the ROMFS partition, and not for the dis
 BTHOME_NAME = "specinf"  # of a node that is given none
 STEADY_PERIOD_S = 1
 PLAYBACK_PERIOD_S = 0.1
+START_NODE = (
+    "from specinf_boards.assembly import make_board, make_node; "
+    "board = make_board(); board.is_tethered = True; node = make_node(board)"
+)
+# Not every board has a clock that mpremote can set, but a new file in a mounted folder shows the desktop's.
+_READ_CLOCK = "import os; open('now', 'w').close(); now = os.stat('now')[8]; os.remove('now')"
 _ROOT = "specinf_boards.assembly"
 # A linked bundle imports these only when it needs them. The emulator replaces the last.
 _APART = ("specinf_boards.nrf52.camera_check", "specinf_node.vision.background", "specinf_boards.nrf52.svc")
-_ENTRY_POINTS = ("make_board", "make_node", "run", "check_camera")  # for main.py and the tools
+_ENTRY_POINTS = ("make_board", "make_node", "run", "check_camera", "commission")  # for main.py and the tools
 
 
 @dataclass(frozen=True)
@@ -239,12 +245,16 @@ def write_bundle(files: dict[str, bytes], folder: Path) -> None:
         write(folder / name, content)
 
 
-def copy_command(files: dict[str, bytes], folder: Path) -> list[str]:
+def copy_command(setup: Setup, files: dict[str, bytes], folder: Path) -> list[str]:
     """What makes plain mpremote install the bundle in a folder."""
-    if ROM_IMAGE not in files:
-        return ["mpremote", "cp", "-r", f"{folder}/.", ":", "+", "reset"]
-    on_disk = [f"{folder}/{name}" for name in files if name != ROM_IMAGE]
-    return ["mpremote", "romfs", "deploy", f"{folder}/{ROM_IMAGE}", "+", "cp", *on_disk, ":", "+", "reset"]
+    steps = [["cp", "-r", f"{folder}/.", ":"]]
+    if ROM_IMAGE in files:
+        on_disk = [f"{folder}/{name}" for name in files if name != ROM_IMAGE]
+        steps = [["romfs", "deploy", f"{folder}/{ROM_IMAGE}"], ["cp", *on_disk, ":"]]
+    if setup.bthome:
+        steps += [["soft-reset"], ["mount", str(folder)], ["exec", _READ_CLOCK], ["umount"]]
+        steps += [["exec", f"{START_NODE}; assert node.store.commission(now)"]]
+    return ["mpremote", *(word for step in steps for word in (*step, "+")), "reset"]
 
 
 def disk_bytes(files: dict[str, bytes], block_bytes: int) -> int:

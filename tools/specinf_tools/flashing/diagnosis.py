@@ -11,10 +11,10 @@ from serial.tools import list_ports
 
 from specinf_host.errors import UserError
 from specinf_host.model import Model
-from specinf_tools.flashing.bundle import ROM_IMAGE, Setup, bundle_files
+from specinf_tools.flashing.bundle import ROM_IMAGE, START_NODE, Setup, bundle_files
 from specinf_tools.flashing.drivers import driver_for
 from specinf_tools.flashing.firmware import Firmware
-from specinf_tools.flashing.install import CAPTURE, SELF_TEST_S, START_NODE, check_room
+from specinf_tools.flashing.install import CAPTURE, SELF_TEST_S, check_room
 from specinf_tools.flashing.memory import Needs
 from specinf_tools.flashing.ownership import MAIN, SETTINGS
 from specinf_tools.flashing.terminal import BoardError, Terminal, board_ports, take_over
@@ -29,6 +29,7 @@ compile(open({MAIN!r}).read(), {MAIN!r}, 'exec')
 {START_NODE}
 if board.shape[0] and not board.PLAYS_BACK:
     {CAPTURE}
+from specinf_settings import BTHOME_KEY
 """
 
 
@@ -127,6 +128,9 @@ def _node(terminal: Terminal) -> Finding:
     except BoardError as error:
         cure = f"run specinf-tools flash {terminal.port}, which checks the wires too"
         return Finding("node", "fault", f"it crashes at each start, with {error}: {cure}")
+    if terminal.evaluate("BTHOME_KEY and not (node.store and node.store.has_counter())"):
+        cure = f"run specinf-tools flash {terminal.port} --bthome, with the options that you gave before"
+        return Finding("node", "fault", f"it sends no BTHome, since its store has no counter: {cure}")
     return Finding("node", "ok", "specinf is on the board, and its node starts and captures")
 
 

@@ -4,6 +4,7 @@ main.py goes first and comes back last, so a board that is cut off halfway start
 """
 
 import inspect
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -16,7 +17,7 @@ from specinf_host.model import Model
 from specinf_host.model.frontend import camera_bytes
 from specinf_host.simulation.desktop_model import DesktopModel
 from specinf_tools.flashing import golden
-from specinf_tools.flashing.bundle import ROM_IMAGE, Setup, bundle_files, disk_bytes
+from specinf_tools.flashing.bundle import ROM_IMAGE, START_NODE, Setup, bundle_files, disk_bytes
 from specinf_tools.flashing.drivers import Driver, driver_for
 from specinf_tools.flashing.firmware import Firmware
 from specinf_tools.flashing.ownership import MAIN, MANIFEST, PREFIX, SETTINGS, Clearance
@@ -25,11 +26,6 @@ from specinf_tools.flashing.terminal import BoardError, Terminal
 SELF_TEST_S = 60
 _MAIN_ON_ITS_WAY = f"{PREFIX}main.part"
 
-START_NODE = """\
-from specinf_boards.assembly import make_board, make_node
-board = make_board()
-board.is_tethered = True
-node = make_node(board)"""
 CAPTURE = "board.capture(node.watcher.view if hasattr(node, 'watcher') else node.pixels)"
 
 _DIGESTS = f"""\
@@ -146,6 +142,18 @@ def self_test(terminal: Terminal, model: Model | None) -> list[list[int]]:
                     f"the self-test failed: level {level}'s {what} is not the desktop's. Flash again"
                 )
     return [[taken_us for _, taken_us in steps] for steps in results]
+
+
+def commission(terminal: Terminal, setup: Setup) -> None:
+    """Give the self-test's node the time, so that it repeats no nonce of a life that has been erased."""
+    is_done = setup.ble_name and terminal.evaluate(
+        f"node.store and node.store.commission({int(time.time())})"
+    )
+    if setup.bthome and not is_done:
+        raise UserError(
+            "BTHome's counter could not be started: set this computer's clock, "
+            "or free 128 KB of the board's disk for the node's store"
+        )
 
 
 def start(terminal: Terminal, files: dict[str, bytes]) -> None:

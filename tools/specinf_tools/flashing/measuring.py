@@ -14,7 +14,8 @@ from specinf_host.links.serial import open_port
 from specinf_host.simulation.power.costs import Costs
 from specinf_host.simulation.power.profile import FORMAT, Profile
 from specinf_tools.flashing import metering
-from specinf_tools.flashing.install import SELF_TEST_S, START_NODE
+from specinf_tools.flashing.bundle import START_NODE
+from specinf_tools.flashing.install import SELF_TEST_S
 from specinf_tools.flashing.terminal import BoardError, Terminal
 
 UNPLUG_S = 30
