@@ -36,3 +36,13 @@ def need_program():
         return path
 
     return find
+
+
+@pytest.fixture
+def broker(tmp_path, need_program):
+    from support.broker import Mosquitto
+
+    broker = Mosquitto(tmp_path, need_program)
+    broker.start()
+    yield broker
+    broker.stop()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import bleak
 import numpy as np
@@ -13,8 +13,12 @@ from specinf_host import links
 from specinf_host.codec import Codec
 from specinf_host.errors import UserError
 from specinf_host.links.keys import key_for
+from specinf_host.listening.gateway import Gateway
 from specinf_host.listening.service import end_tasks
 from specinf_host.messages import Booted, Layer, Result, Samples, Triggered
+from specinf_host.observer import Observer
+from specinf_host.session.cryptolib import aes
+from specinf_node.protocol.broadcast import hint_of
 from specinf_tools.emulator.xiao import BOARD, start_xiao
 from specinf_tools.emulator.xiao import logged as logged_by_xiao
 from specinf_tools.flashing.bundle import Setup
@@ -167,7 +171,20 @@ def test_on_harvested_power_the_radio_waits_for_a_host_once_and_then_goes_off(sm
         assert (node.folder / "commands").read_text().splitlines()[-1] == '["active", false]'
 
 
-def test_a_xiao_calls_once_and_is_then_heard_without_a_connection(watch_model, monkeypatch):
+@asynccontextmanager
+async def forwarding(broker):
+    gateway = asyncio.create_task(Gateway([PORCH], broker.url, Observer())._serve())
+    try:
+        yield broker.url
+    finally:
+        await end_tasks([gateway])
+
+
+@pytest.mark.parametrize("forwards", [False, True], ids=["directly", "through forward"])
+def test_a_xiao_calls_once_and_is_then_heard_without_a_connection(
+    watch_model, monkeypatch, request, forwards
+):
+    broker = forwards and request.getfixturevalue("broker")
     air = Air(monkeypatch)
     setup = Setup(Driver.load(BOARD), watch_model, ble_name="porch", capacitor_f=1, trigger="D1")
     views = [np.frombuffer(view_of(), "<u2").reshape(120, 160)]
@@ -183,13 +200,37 @@ def test_a_xiao_calls_once_and_is_then_heard_without_a_connection(watch_model, m
             return wants_link
 
     async def listen(node):
-        async with air.joining(node), serving(CountingHost(watch_model, key_for(PORCH))) as host:
+        async with (
+            air.joining(node),
+            forwarding(broker) if broker else nullcontext(PORCH) as address,
+            serving(CountingHost(watch_model, key_for(PORCH)), address) as host,
+        ):
             await until(lambda: host.overheard_triggers)
 
     need_emulator()
     with start_xiao(setup, views, trigger_edges=edges) as node:
         asyncio.run(listen(node))
         assert logged_by_xiao(node, "fault") == []
+
+
+def test_a_new_gateway_connects_for_a_host_that_cannot_open_its_nodes_broadcast(broker, monkeypatch):
+    key, relays = bytes(16), []
+    ours, anothers = (bytes([hint_of(aes, key) ^ flip]) + bytes(12) for flip in (0, 1))
+
+    async def scan(address, relay):
+        relays.append(relay)
+        await asyncio.Event().wait()
+
+    def is_wanted():
+        assert not relays[0].overheard(PORCH, anothers)
+        return relays[0].overheard(PORCH, ours)
+
+    async def listen():
+        async with forwarding(broker) as address, serving(BareHost(None, key), address):
+            await until(lambda: relays and is_wanted())
+
+    monkeypatch.setattr("specinf_host.links.ble.serve", scan)
+    asyncio.run(listen())
 
 
 def test_the_pico_sends_what_btstack_has_queued_and_then_cuts_its_radios_power(small_model):

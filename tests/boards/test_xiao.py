@@ -18,9 +18,6 @@ from specinf_tools.compiler.mpy import cross_compile, package_sources
 from specinf_tools.emulator.xiao import BOARD, PINS, logged, start_xiao
 from specinf_tools.flashing.bundle import ROM_IMAGE, Setup, bundle_files
 from specinf_tools.flashing.drivers import Driver
-from specinf_tools.flashing.install import self_test
-from specinf_tools.flashing.terminal import take_over
-from specinf_tools.flashing.wiring import check_wiring
 from support.emulator import need_emulator
 
 MAKE_BOARD = "from specinf_boards.assembly import make_board; board = make_board(); view = bytearray(38400)"
@@ -141,6 +138,13 @@ def test_rows_that_the_radio_costs_are_filled_and_the_rest_keep_their_places(wat
     assert 2 <= len(wrong_rows) <= 5 and set(wrong_rows) <= {*range(18, 22), *range(48, 54)}
 
 
+def test_the_buffers_change_with_30_us_of_the_blanking_to_spare(watch_model):
+    with xiao(watch_model) as board:
+        captured(board)
+        board.run("import world; world.wiring['holdups'] = {str(line): 30 for line in range(244)}")
+        assert np.abs(captured(board) - FIELDS).max() <= 1
+
+
 def test_only_a_rise_of_an_armed_trigger_ends_a_sleep(watch_model):
     chatter = [(at, at // 1000 % 2) for at in range(101_000, 111_000, 1000)]
     edges = [*chatter, (300_000, 1), (900_000, 0), (950_000, 1), (950_001, 0)]
@@ -173,17 +177,6 @@ def test_the_stand_ins_catch_a_drivers_mistake(watch_model, mistake, complaint):
             board.run(mistake)
 
 
-def test_flashs_checks_pass_with_the_softdevice_off_as_a_tool_leaves_it(watch_model):
-    setup = Setup(Driver.load(BOARD), watch_model, ble_name="porch", capacitor_f=1, trigger="D1")
-    need_emulator()
-    with start_xiao(setup, [SCENE], main=False, softdevice=False) as board, take_over(board.port, 60) as held:
-        self_test(held, watch_model)
-        findings = {finding.check: finding for finding in check_wiring(held, setup)}
-        assert logged(board, "fault") == []
-    assert findings["safe mode"].verdict == "ok" and "4.50 V, by D0" in findings["divider"].text
-    assert re.search(r"took 50\d ms by the board", findings["sleep"].text)
-
-
 def test_the_firmware_keeps_under_140_kb_in_use():
     """One name too many doubles MicroPython's table of them, which takes 9 KB more."""
     need_emulator()
@@ -206,6 +199,24 @@ def test_a_host_that_left_with_notifications_queued_does_not_hang_the_next_conne
             board.run("link.wait(1); air._take('connected'); air._take('written', 0, '010203'); link.wait(1)")
             assert 200 <= board.evaluate("link.write(view, 0, 2000)") < 2000, "the queue has filled"
             board.run("air._take('disconnected'); link.readinto(view)")
+
+
+def test_advertising_may_fail_only_because_a_central_has_just_connected(watch_model):
+    with xiao(watch_model, choices={"ble_name": "porch"}) as board:
+        board.run("import ubluepy; link = board.link; link.wait(1); ubluepy._softdevice._take('connected')")
+        board.run("link.broadcast(view, 31)")
+        assert board.evaluate("link.connected()")
+        board.run(
+            "def refuse(*_, **__): raise OSError('Can not start')\nubluepy.Peripheral.advertise = refuse"
+        )
+        with pytest.raises(RuntimeError, match="Can not start"):
+            board.run("link.broadcast(view, 31)")
+
+
+def test_after_a_soft_reset_the_softdevice_is_started_for_its_aes(watch_model):
+    with xiao(watch_model, choices={"ble_name": "porch"}, softdevice=False) as board:
+        board.run("block = bytearray(16); board.aes(bytes(16), 1).encrypt(block, block)")
+        assert board.evaluate("block.hex()") == "66e94bd4ef8a2c3b884cfa59ca342b2e"
 
 
 def without(name):

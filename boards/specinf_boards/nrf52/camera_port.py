@@ -103,8 +103,8 @@ class CameraPort:
 
     def listen(self) -> None:
         """Be ready for a frame's first line. Call it before the sensor starts (PS, "SPIS" and "PPI")."""
-        for pin in (self.pixel_clock, self.data, self.line_valid):
-            chip.configure(pin, r.P_PIN_CNF_INPUT_Connect)
+        chip.configure(self.data, r.P_PIN_CNF_INPUT_Connect)
+        self._pull_signals(r.P_PIN_CNF_PULL_Pulldown)  # the sensor may not drive them until it streams
         # The select only pulls down, since the same wire is grounded for safe mode.
         chip.configure(self.select_in, r.P_PIN_CNF_PULL_Pullup)
         chip.configure(self.select_out, r.P_PIN_CNF_PULL_Pullup | r.P_PIN_CNF_DRIVE_S0D1)
@@ -182,6 +182,8 @@ class CameraPort:
                     take(slots[slot], view, row, tables)
                 else:
                     lost.append(row)
+            else:
+                self._pull_signals(0)  # each pull would now draw 0.2 mA
             if next_row > row + 1:
                 lost.extend(range(row + 1, min(next_row, ROWS)))
             slot ^= 1
@@ -191,6 +193,10 @@ class CameraPort:
     def pairs_counted(self) -> int:
         mem32[r.TIMER2_TASKS_CAPTURE0] = 1
         return mem32[r.TIMER2_CC0]
+
+    def _pull_signals(self, pull: int) -> None:
+        chip.configure(self.pixel_clock, r.P_PIN_CNF_INPUT_Connect | pull)
+        chip.configure(self.line_valid, r.P_PIN_CNF_INPUT_Connect | pull)
 
 
 def _give_pin(channel: int, pin: int, configuration: int) -> None:

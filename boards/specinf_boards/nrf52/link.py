@@ -40,6 +40,7 @@ class SoftDeviceLink(RadioLink):
         self._peripheral: "Any" = None
         self._inbox = b""
         self._has_notified = False
+        self._connections = 0
 
     def address(self) -> bytes:
         """The SoftDevice's own: the factory's random number, with its top two bits set."""
@@ -100,14 +101,22 @@ class SoftDeviceLink(RadioLink):
             self._has_notified = False
         try:
             self._switch_on().advertise(data=advertisement, connectable=self._central is None)
-        except OSError:  # a central has connected, and the event has yet to be let in
-            self._calling = False
+        except OSError:
+            if not self._finds_connection():
+                raise
 
     def _stop_advertising(self) -> None:
         try:
             self._peripheral.advertise_stop()
-        except OSError:  # as above
-            self._idle(0)
+        except OSError:
+            if not self._finds_connection():
+                raise
+
+    def _finds_connection(self) -> bool:
+        """Whether a central had connected, unknown to us. The SoftDevice then refuses calls to advertise."""
+        before = self._connections
+        self._idle(2)
+        return self._connections != before
 
     def _take_written(self) -> bytes:
         written, self._inbox = self._inbox, b""
@@ -127,6 +136,7 @@ class SoftDeviceLink(RadioLink):
 
     def _on_event(self, event: int, handle: int, data: "Any") -> None:
         if event == _CONNECTED:
+            self._connections += 1
             self._on_connect(handle)
         elif event == _DISCONNECTED:
             self._inbox = b""

@@ -76,8 +76,8 @@ class _Remotes:
         self._hub.opened(self._open[link], partial(self._broker.forward, f"{link}/down"))
 
     def _overheard(self, link: str, topic: str, data: bytes) -> None:
-        if link in self._open:
-            self._hub.overheard(self._open[link], data)
+        if link in self._open and self._hub.overheard(self._open[link], data):
+            self._broker.forward(f"{link}/connect", data[:1])
 
     def _received(self, link: str, topic: str, data: bytes) -> None:
         if link in self._open:

@@ -55,6 +55,7 @@ class _Relay:
         self._say = say
         self._topic = ""
         self._openings = 0
+        self._wanted_hint = b""  # the first byte of the broadcasts whose sender a listener wants to reach
 
     def opened(self, node: str, write: links.Write, device: str | None = None) -> None:
         # Every gateway has its /dev/ttyACM0, so that alone will not do for a name.
@@ -62,6 +63,8 @@ class _Relay:
         name = self._port.name or unique
         self._topic = f"{self._broker.address.prefix}/link/{safe_name(name)}"
         self._broker.subscribe(f"{self._topic}/down", lambda _, data: write(data))
+        self._broker.subscribe(f"{self._topic}/connect", self._want)
+        self._wanted_hint = b""
         self._openings += 1  # so that each connection to a node on BLE is news to the listener
         offer = {"node": name, "gateway": self._broker.status_topic, "opening": self._openings}
         self._broker.retain(f"{self._topic}/status", json.dumps(offer))
@@ -71,10 +74,18 @@ class _Relay:
         self._broker.forward(f"{self._topic}/up", data)
 
     def overheard(self, node: str, data: bytes) -> bool:
-        """A gateway has no keys, so it passes every broadcast on, and connects only when the node calls."""
-        if self._topic:
-            self._broker.forward(f"{self._topic}/air", data)
-        return False
+        """A gateway has no keys, so it passes every broadcast on, and the listener says when to connect."""
+        if not self._topic:  # the node may not call for a long time
+            self.opened(node, lambda data: None)
+        self._broker.forward(f"{self._topic}/air", data)
+        is_wanted = data[:1] == self._wanted_hint
+        if is_wanted:
+            self._wanted_hint = b""
+        return is_wanted
+
+    def _want(self, topic: str, hint: bytes) -> None:
+        """A node can be reached only while it broadcasts, so this is for its next time."""
+        self._wanted_hint = hint
 
     def closed(self, node: str, why: str) -> None:
         if self._topic:

@@ -27,7 +27,7 @@ STORE_BYTES = 256 * 1024
 
 
 def start_xiao(
-    setup: Setup,
+    setup: Setup | None,
     views: Iterable[np.ndarray],
     *,
     light: float = 1,
@@ -35,7 +35,10 @@ def start_xiao(
     heap_bytes: int = AMPLE_HEAP_BYTES,
     **changes: Any,
 ) -> Emulator:
-    """Its camera sees the first uint16 RGB565 view, and the rest in each visit. `changes` alter wiring."""
+    """Its camera sees the first uint16 RGB565 view, and the rest in each visit. `changes` alter wiring.
+
+    Without a `setup` the board is as it comes, and the stand-ins are on its disk.
+    """
     scenes = [mosaic(view).tobytes() for view in views]
     wiring = {
         "pins": PINS,
@@ -45,6 +48,7 @@ def start_xiao(
         "trigger_edges": (),  # milliseconds and levels
         "holdups": {},  # by line: the microseconds for which the radio holds the core there
         "lockstep": False,
+        "real_sleeps": False,  # whether a long sleep takes the desktop's time too
         "softdevice": True,
         "mips": round(Profile.load(BOARD).mips),
         "visits_ms": (),
@@ -61,6 +65,8 @@ def start_xiao(
         "log": b"",
         "commands": b"",
     }
+    if not setup:
+        return Emulator(_stand_ins(), desktop=desktop, heap_bytes=heap_bytes, exact=True)
     return launch(setup, _stand_ins(), main, desktop=desktop, heap_bytes=heap_bytes, exact=True)
 
 
@@ -83,6 +89,5 @@ def _stand_ins() -> dict[str, bytes]:
     sources = {
         path.name: path.read_text("utf-8") for path in Path(__file__).with_name("standins").glob("*.py")
     }
-    sources["specinf_boards/nrf52/svc.py"] = sources.pop("svc.py")
     sources["registers.py"] = inspect.getsource(registers)
     return compile_sources(sources)

@@ -1,5 +1,9 @@
 """`machine` as MicroPython 1.28's nrf port has it (ports/nrf/modules/machine)."""
 
+import sys
+
+import svc
+import umachine
 from nrf52840 import chip
 from p25q16 import Flash
 from umachine import reset  # noqa: F401
@@ -7,13 +11,32 @@ from world import exactly_timed, require, world
 
 _FLASH_SELECT = 25
 _ENODEV = 19
+_CPUID = 0xE000ED00
 _flash = Flash()
 _buses = set()
 chip.checks.append(lambda: ["the SPI flash"] * _flash.is_awake + list(_buses))
 
 
+class _Implementation:
+    name, version, _mpy = sys.implementation.name, sys.implementation.version, sys.implementation._mpy
+    _machine = "XIAO nRF52840 Sense with NRF52840"
+
+
+class _Sys:
+    implementation = _Implementation
+
+    def __getattr__(self, name):
+        return getattr(sys, name)
+
+
+# Whatever starts on the board imports this module first, so these take the place of the real ones.
+sys.modules.update({"sys": _Sys(), "specinf_boards.nrf52.svc": svc})
+
+
 @exactly_timed
 def mem32(address, value):
+    if address == _CPUID:
+        return umachine.mem32[address]
     return chip.read(address) if value is None else chip.write(address, value)
 
 

@@ -8,6 +8,7 @@ import gc
 
 import registers
 import uctypes
+import utime
 from sensor import Sensor
 from world import log, require, wiring, world
 
@@ -320,6 +321,8 @@ class Chip:
         self._event = False
         if is_long:
             world.add("asleep_us", world.now_us - started_us)
+            if wiring["real_sleeps"]:
+                utime.sleep_ms((world.now_us - started_us) // 1000)
         world.pass_until(world.now_us + 3 + self.sensor.holdup_us())
 
     def _check_sleep(self):

@@ -82,6 +82,9 @@ class Sensor:
     def _stream(self):
         for register, value in _NEEDED.items():
             require(self._applied.get(register) == value, "register 0x%04x is not 0x%02x" % (register, value))
+        for pin in (wiring["pins"].get(name) for name in ("HS", "PC")):
+            is_pulled = pin is None or self._chip.get("PIN_CNF%d" % pin) >> 2 & 3 == 1
+            require(is_pulled, "line-valid and the pixel clock may float until the first line")
         lines, gain = self._pair(0x0202), 1 << (self._applied[0x0205] >> 4)
         require(2 <= lines <= self._pair(0x0340) - 2, "the exposure does not fit the frame")
         require(self._pair(0x0342) >= 376 and gain <= 8, "the line is too short, or the gain too high")
