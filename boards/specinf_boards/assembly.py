@@ -86,15 +86,16 @@ def _sampling_node(board: "BaseBoard", sensor: str) -> "SamplingNode":
 
 def _camera_node(board: "BaseBoard") -> "Loop":
     # The model comes last, because every collection after it has to scan it.
-    from specinf_node.energy.gate import Gate
     from specinf_node.vision.coder import LayerCoder
 
     if settings.TASK == "watch":
         from specinf_node.energy.watching import WatchGate
         from specinf_node.tasks.watching import WatchingNode
     elif settings.TASK == "fuse":
+        from specinf_node.energy.gate import Gate
         from specinf_node.tasks.streaming import StreamingNode
     else:
+        from specinf_node.energy.gate import Gate
         from specinf_node.tasks.classifying import Node
     model: "NodeModel" = __import__("specinf_model")
 

@@ -9,7 +9,8 @@ from specinf_host.replay import replay
 from specinf_host.simulation.answers import rivals
 from specinf_host.simulation.power.costs import Costs, gate_costs
 from specinf_host.simulation.power.profile import Profile
-from specinf_node.energy.gate import RETAINED_BYTES, Gate
+from specinf_node.energy.base import RETAINED_BYTES
+from specinf_node.energy.gate import Gate
 from specinf_node.vision.network import Network
 from support.sites import Commits, photographs, site
 

@@ -25,7 +25,7 @@ class ToyWatchGate(ToyGate):
     """Decides as its attributes say, and arms the trigger while the view is empty."""
 
     def __init__(self, model, **decisions):
-        self.armed, self.room = True, 65535
+        self.armed, self.trusting, self.room = True, False, 65535
         super().__init__(model, **decisions)
 
     def woke(self, millivolts, slept_ms, triggered):

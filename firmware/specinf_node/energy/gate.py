@@ -1,15 +1,20 @@
-"""Decides what the node does with its energy, from the capacitor's voltage and its own past alone.
+"""The gate of a node that classifies: what each scene may spend, from the capacitor's voltage alone.
 
 Each scene gets a budget, and the budget sets a price: how much the confidence must be expected to rise for
 each million instructions. The node takes a finer level, runs the next stage or offers the host its layers
 only if that is worth the price. It starts nothing that it could not finish, and when it is short of energy it
 sleeps until it expects to have enough.
-
-Energy is counted in the capacitor's own unit, the square millivolt, so a reading needs no conversion.
-Every number stays below 2^30, where MicroPython would start to allocate.
 """
 
 from specinf_node.compat import const
+from specinf_node.energy.base import (
+    LEAST_DEEP_MS,
+    LISTEN_MS,
+    MOST_MILLIVOLTS,
+    NOMINAL,
+    SAFETY_MARGIN,
+    BaseGate,
+)
 from specinf_node.energy.budget import FULL_COVERAGE, Budget
 from specinf_node.energy.integers import MOST_ENERGY, portion, ratio
 from specinf_node.vision.network import CERTAIN
@@ -17,25 +22,11 @@ from specinf_node.vision.network import CERTAIN
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from specinf_node.interfaces import NodeModel
-    from specinf_node.vision.network import Network
-
-RETAINED_BYTES = const(8)  # the first of the board's 12
-PRICED_BYTES = const(256)  # `byte_price` is the doubt, out of network.CERTAIN, for this many
-_MOST_MILLIVOLTS = const(5600)
-LEAST_DEEP_MS = const(1000)  # some boards set no alarm for less
-
-_LISTEN_MS = const(100)
-_MISREAD_MILLIVOLTS = const(2)
-
-# The cost factor is what work really costs against the table of costs, in 32nds.
-_NOMINAL = const(32)
-_SAFETY_MARGIN = const(10)  # added to it before anything is started
 
 # docs/benchmarks/energy.md says on which traces these were tuned.
 _COVERAGE_DISCOUNT_16THS = const(13)  # off the scarcity price, when the store covers the coming shortage
 _SURPLUS_SCALE_16THS = const(5)  # of the whole network's cost: a surplus of this size quarters the price
 _SURPLUS_DOUBT = const(1400)  # that so much energy must remove when there is barely a surplus
-_CONSULTATION_BYTES = const(640)  # layers are offered if the doubt is worth this many and a connection
 
 _CONFIRMING_PACKETS = const(6)  # that carry the stored answers to the host
 _MOST_PERIODS = const(255)  # of one sleep
@@ -55,67 +46,19 @@ def _level_price(model: "NodeModel", level: int) -> int:
     return price
 
 
-class Gate:
-    """Each turn of the loop calls `wake`; if that agrees, `deepen` and `affords_layer`; then `rest`.
-
-    `costs` comes from specinf_host.simulation.power.costs. Without it, or without a voltage, power is steady.
-    """
+class Gate(BaseGate):
+    """Each turn of the loop calls `wake`; if that agrees, `deepen` and `affords_layer`; then `rest`."""
 
     def __init__(self, model: "NodeModel", period_ms: int, costs: "dict[str, int] | None" = None) -> None:
-        self.period_ms = period_ms
-        self.level = model.DEFAULT_LEVEL
-        self.price = model.DEFAULT_PRICE  # doubt, out of network.CERTAIN, for a million instructions
-        self.byte_price = 0
-        self.listen_ms = _LISTEN_MS  # for each request; 0 if no layers are on offer
-        self.steady = True  # the node listens in place of sleeping
-        self.deep = False  # whether the sleep that `rest` gave is a deep one
-        # A loop that broadcasts sets these before `rest`.
-        self.connected = False  # in this turn
-        self.must_connect = False  # in the next, or its answer is no use
-        self._model = model
-        self._harvesting = bool(costs)
+        super().__init__(model, period_ms, costs, "answer")
+        self.connected = False  # in this turn; a loop that broadcasts sets it before `rest`
         if not costs:
             return
-        self._tabulate(model, costs)
-        self._budget = Budget(period_ms, self._capacity, self._baseline)
-        self._cost_factor = _NOMINAL
-        self._started = False  # whether the camera is warm and the host has been greeted
         self._reconnects = False  # whether a connection in this turn is one that `_spent` leaves out
-        self._millivolts = 0  # at the last `wake` or `rest`
         self._periods = 0  # of the last sleep
-        self._spent = 0  # in this turn, by the table
-        self._measurable = False  # whether that is all of it: the network has run, and nothing else has
-        self._left = 0  # what this turn may still spend
-        self._left_in_time = MOST_ENERGY  # what the network may, if the answer is to come within its period
-        self._layers_left = 0
-
-    def _tabulate(self, model: "NodeModel", costs: "dict[str, int]") -> None:
-        self._floor = costs["floor"]
-        self._capacity = costs["full"] - self._floor
-        self._check = costs["check"]  # waking from light sleep, only to read the voltage
-        self._boot = costs["boot"]
-        self._boot_ms = costs["boot_ms"]
-        self._start = costs["start"]  # what the first answer after a boot adds
-        self._million = million = costs["million_instructions"]
         self._longest_answer = costs["longest_answer"]  # that fits in a period
-        self._connect = costs["connect"]
-        self._layer = costs["layer"]
-        self._bytes = costs["priced_bytes"]
-        connection_bytes = ratio(self._connect, self._bytes, PRICED_BYTES)
-        self._consultation = (
-            (_CONSULTATION_BYTES + connection_bytes) * 16 // PRICED_BYTES
-        )  # in 16ths of those
-        self._written_bytes = costs["written_bytes"]
-        self._most_layers = costs["most_layers"] if model.STAGES else MOST_ENERGY
         self._light = costs["light_sleep"]  # for a period, with leakage
         self._deep = costs["deep_sleep"]
-
-        self._stages = []  # [level][stage]; the first has all else that an answer needs
-        for level, transform in enumerate(model.TRANSFORM_INSTRUCTIONS):
-            counts = model.STAGE_INSTRUCTIONS[level] if model.STAGES else (0,)
-            stages = [portion(million, count // 1000, 1000) for count in counts]
-            stages[0] += costs["answer"] + portion(million, transform // 1000, 1000)
-            self._stages.append(stages)
         self._level_prices = [level and _level_price(model, level) for level in range(len(self._stages))]
         self._cheapest = self._stages[0][0]
         self._surplus_scale = max((sum(self._stages[-1]) - self._cheapest) // 16 * _SURPLUS_SCALE_16THS, 1)
@@ -126,24 +69,23 @@ class Gate:
         self._baseline = min(self._cheapest + min(rebooting, staying_up), MOST_ENERGY)
         # Energy that will run out is worth the cheapest answers that it could give.
         self._scarcity_price = ratio(
-            million, self._baseline, model.ACCURACY[0][0] if model.STAGES else CERTAIN
+            self._million, self._baseline, model.ACCURACY[0][0] if model.STAGES else CERTAIN
         )
         # Enough to boot again or, in light sleep, to outlast a lull that would otherwise cost a boot.
         to_wake_again = self._boot + self._deep if self._reboots else max(2 * self._light, rebooting >> 1)
         self._kept = self._check + min(to_wake_again, self._capacity >> 3)
+        self._budget = Budget(period_ms, self._capacity, self._baseline)
 
     def load(self, retained: bytearray) -> None:
-        """Take up where `save` left off before a deep sleep."""
         if not self._harvesting:
             return
         self.deep = True
-        self._millivolts = min(retained[0] | retained[1] << 8, _MOST_MILLIVOLTS)
+        self._millivolts = min(retained[0] | retained[1] << 8, MOST_MILLIVOLTS)
         self._periods = retained[2]
         self._cost_factor = retained[3]
         self._budget.unpack(retained[4] | retained[5] << 8 | retained[6] << 16 | (retained[7] & 63) << 24)
 
     def save(self, retained: bytearray) -> None:
-        """Keep what has been learnt in the first RETAINED_BYTES."""
         if not self._harvesting:
             return
         retained[0] = self._millivolts & 255
@@ -160,12 +102,12 @@ class Gate:
         if self.steady:
             self._use_defaults()
             return True
-        millivolts = min(millivolts, _MOST_MILLIVOLTS)
+        millivolts = min(millivolts, MOST_MILLIVOLTS)
         spare = self._spare(millivolts)
         if self._periods:
             # The harvest is the rise in the store, plus what the sleep and any boot took from it.
             asleep = portion(self._deep if self.deep else self._light, self._periods, 1)
-            used = portion(asleep + (self._boot if self.deep else 0), self._cost_factor, _NOMINAL)
+            used = portion(asleep + (self._boot if self.deep else 0), self._cost_factor, NOMINAL)
             gain = millivolts * millivolts - self._millivolts * self._millivolts + used
             self._budget.observe(gain, self._periods, spare)
         self._millivolts = millivolts
@@ -174,50 +116,14 @@ class Gate:
         self._reconnects = self._started
         self._left = self._usable(millivolts) - self._spent - self._owed()
         if self._left < self._cheapest or not self._choose(spare):
-            if spare > self._capacity - (self._capacity >> 4) and self._cost_factor > _NOMINAL:
+            if spare > self._capacity - (self._capacity >> 4) and self._cost_factor > NOMINAL:
                 self._cost_factor -= 1  # a factor that even a full store cannot meet could never be corrected
             return False
         self._started = True
         self._left_in_time = self._longest_answer - self._stages[self.level][0]
         self._layers_left = self._most_layers
-        self.listen_ms = _LISTEN_MS if self._most_layers and self._left > self._connect + self._layer else 0
+        self.listen_ms = LISTEN_MS if self._most_layers and self._left > self._connect + self._layer else 0
         return True
-
-    def deepen(self, network: "Network") -> bool:
-        """Whether to run the next stage. If not, layers stay on offer only if the doubt is worth them."""
-        if self.steady:
-            return network.worth_deeper(self.price)
-        self._measurable = True
-        if network.worth_deeper(self.price):
-            cost = self._stages[network.level][network.exit]
-            self._left_in_time -= cost
-            if self._left_in_time >= 0 and self._spend(cost):
-                return True
-        if CERTAIN - network.confidence < self.byte_price * self._consultation // 16:
-            self.listen_ms = self.byte_price = 0
-        return False
-
-    def affords_layer(self, millivolts: int) -> bool:
-        """Whether there is energy, and time before the next scene, to code and send one more layer."""
-        if self.steady:
-            return True
-        self._layers_left -= 1
-        return self.affords_packet(millivolts) and self._layers_left >= 0
-
-    def affords_connection(self, millivolts: int) -> bool:
-        return self.steady or self._usable(millivolts) > self._connect
-
-    def affords_packet(self, millivolts: int) -> bool:
-        """Over a connection that has been made."""
-        self._measurable = False
-        return self.steady or self._usable(millivolts) > self._layer
-
-    def affords_write(self, millivolts: int, count: int) -> bool:
-        """Whether writing `count` bytes to flash would finish even at twice its cost."""
-        if self.steady:
-            return True
-        self._measurable = self._measurable and count < PRICED_BYTES  # a result's own write is in the table
-        return self._usable(millivolts) > portion(self._written_bytes, 2 * count, PRICED_BYTES)
 
     def rest(self, millivolts: int, awake_ms: int) -> int:
         """How long to sleep, given the time spent since `wake`. It sets `deep`."""
@@ -225,7 +131,7 @@ class Gate:
         if self.steady:
             self.deep = False
             return period_ms - awake_ms % period_ms
-        millivolts = min(millivolts, _MOST_MILLIVOLTS)
+        millivolts = min(millivolts, MOST_MILLIVOLTS)
         if self._measurable and not (self.connected and self._reconnects):
             self._learn_cost_factor(millivolts, awake_ms)
         self._millivolts = millivolts
@@ -234,22 +140,6 @@ class Gate:
         self.deep = self.deep and sleep_ms >= LEAST_DEEP_MS + self._boot_ms
         return sleep_ms - self._boot_ms if self.deep else sleep_ms
 
-    def _use_defaults(self) -> None:
-        self.level = self._model.DEFAULT_LEVEL
-        self.price = self._model.DEFAULT_PRICE
-        self.byte_price = 0
-        self.listen_ms = _LISTEN_MS
-
-    def _spare(self, millivolts: int) -> int:
-        """What the store holds above the voltage at which work would brown the node out."""
-        millivolts = min(millivolts, _MOST_MILLIVOLTS)
-        return max(millivolts * millivolts - self._floor, 0)
-
-    def _usable(self, millivolts: int) -> int:
-        """What may be started, at the table's costs, with enough kept to wake again."""
-        spare = self._spare(millivolts - _MISREAD_MILLIVOLTS)
-        return spare // (self._cost_factor + _SAFETY_MARGIN) * _NOMINAL - self._kept
-
     def _owed(self) -> int:
         """What a connection needs, if one is due."""
         return (
@@ -257,13 +147,6 @@ class Gate:
             if self.must_connect and self._started
             else 0
         )
-
-    def _spend(self, cost: int) -> bool:
-        if cost > self._left:
-            return False
-        self._left -= cost
-        self._spent += cost
-        return True
 
     def _choose(self, spare: int) -> bool:
         """Set the prices, and take the finest level that is worth them and fits in the period.
@@ -296,8 +179,8 @@ class Gate:
         before = self._millivolts * self._millivolts
         if spent > 8 * millivolts and before < self._floor + self._capacity - spent:
             harvested = portion(max(self._budget.income, 0), ratio(awake_ms, self.period_ms, 256), 256)
-            seen = ratio(max(before - millivolts * millivolts + harvested, 0), spent, _NOMINAL)
-            step = min(max(seen, _NOMINAL // 2), 4 * _NOMINAL) - self._cost_factor
+            seen = ratio(max(before - millivolts * millivolts + harvested, 0), spent, NOMINAL)
+            step = min(max(seen, NOMINAL // 2), 4 * NOMINAL) - self._cost_factor
             self._cost_factor += (step + 3) >> 2  # rounded up, which is the safe side
 
     def _plan_sleep(self, millivolts: int) -> None:
@@ -325,7 +208,7 @@ class Gate:
         self._periods = min(periods, _MOST_PERIODS)
 
     def _waking(self) -> int:
-        return portion(self._boot if self.deep else self._check, self._cost_factor + _SAFETY_MARGIN, _NOMINAL)
+        return portion(self._boot if self.deep else self._check, self._cost_factor + SAFETY_MARGIN, NOMINAL)
 
     def _periods_to_gather(self, lacking: int, spare: int) -> int:
         """How long the harvest will take to bring what is lacking. It sets `deep`.

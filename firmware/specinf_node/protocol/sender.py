@@ -8,7 +8,7 @@ from specinf_node.protocol.wire import copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from specinf_node.energy.gate import Gate
+    from specinf_node.energy.base import BaseGate
     from specinf_node.interfaces import Board
     from specinf_node.protocol.uplink import Uplink
     from specinf_node.vision.coder import LayerCoder
@@ -23,7 +23,12 @@ class LayerSender:
     """The windows from `oldest` to `newest` can be coded. Later ones are waited for."""
 
     def __init__(
-        self, board: "Board", gate: "Gate", uplink: "Uplink", coder: "LayerCoder", ring: "list[array[int]]"
+        self,
+        board: "Board",
+        gate: "BaseGate",
+        uplink: "Uplink",
+        coder: "LayerCoder",
+        ring: "list[array[int]]",
     ) -> None:
         self.level = self.oldest = 0
         self.newest = -1

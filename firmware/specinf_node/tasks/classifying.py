@@ -21,6 +21,8 @@ _CONFIRM_AFTER = const(32)  # results that were broadcast
 class Node(Reporter):
     """With `wait_for_host` it captures only while a host listens, so that no frame goes unseen."""
 
+    gate: "Gate"
+
     def __init__(
         self,
         board: "Board",
@@ -50,13 +52,13 @@ class Node(Reporter):
         if self._wait_for_host and self._on_offer != NO_WINDOW:
             self._listen(self._steady_reply_ms)  # a host that has just come may want the last frame's layers
         woke_at = board.ticks_ms()
-        worked = self._wake()
+        worked = self._wake(gate)
         if worked:
             self._work()
         gate.connected = self.uplink.accepted and board.link.broadcasts
         due = self._unconfirmed + 1 >= _CONFIRM_AFTER and self._expects_reply()
         gate.must_connect = due and not self._silent_turns and board.link.broadcasts
-        rest_ms = self._rest_ms(woke_at)
+        rest_ms = self._rest_ms(gate, woke_at)
         if gate.steady:
             self._serve_until(ticks_add(board.ticks_ms(), rest_ms))
             return

@@ -11,6 +11,7 @@ from specinf_node.tasks import retained
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from specinf_node.energy.base import BaseGate
     from specinf_node.energy.gate import Gate
     from specinf_node.interfaces import Board, NodeModel
     from specinf_node.store.store import Store
@@ -37,7 +38,7 @@ class Loop:
         self,
         board: "Board",
         model: "NodeModel",
-        gate: "Gate",
+        gate: "BaseGate",
         key: "bytes | None",
         coder: "LayerCoder | None",
         wait_for_host: bool,
@@ -152,23 +153,23 @@ class Loop:
         self._silent_turns = turns + 1 if turns + 1 < 2 * _MOST_SKIPPED else _MOST_SKIPPED
         return not turns & turns - 1
 
-    def _wake(self) -> bool:
+    def _wake(self, gate: "Gate") -> bool:
         """Ask the gate whether to work. A locked heap keeps call frames on the stack, which is quicker."""
         self.millivolts = self.board.millivolts()
         heap_lock()
         try:
-            agreed = self.gate.wake(self.millivolts)
+            agreed = gate.wake(self.millivolts)
         finally:
             heap_unlock()
         return agreed and self._has_begun()
 
-    def _rest_ms(self, woke_at: int) -> int:
+    def _rest_ms(self, gate: "Gate", woke_at: int) -> int:
         """Tell the gate how the turn has ended, and get its length of sleep."""
         millivolts = self.board.millivolts()
         awake_ms = ticks_diff(self.board.ticks_ms(), woke_at)
         heap_lock()
         try:
-            return self.gate.rest(millivolts, awake_ms)
+            return gate.rest(millivolts, awake_ms)
         finally:
             heap_unlock()
 

@@ -16,7 +16,7 @@ from specinf_node.vision.network import Network
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from specinf_node.energy.gate import Gate
+    from specinf_node.energy.base import BaseGate
     from specinf_node.interfaces import Board, NodeModel
     from specinf_node.vision.coder import LayerCoder
 
@@ -39,7 +39,7 @@ class Reporter(Loop):
         self,
         board: "Board",
         model: "NodeModel",
-        gate: "Gate",
+        gate: "BaseGate",
         key: "bytes | None",
         coder: "LayerCoder | None",
         wait_for_host: bool,

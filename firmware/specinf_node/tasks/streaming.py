@@ -18,6 +18,8 @@ _STEPS_WHEN_LATE = const(8)
 class StreamingNode(Loop):
     """A window is named by its first capture. Captures are the host's clock, so sleep counts as some."""
 
+    gate: "Gate"
+
     def __init__(
         self,
         board: "Board",
@@ -47,15 +49,15 @@ class StreamingNode(Loop):
         woke_at = board.ticks_ms()
         if not self.captures or ticks_diff(woke_at, self._frame_due) > _MOST_LATE_MS:
             self._frame_due = woke_at
-        if self._wake() and (gate.steady or gate.listen_ms):
+        if self._wake(gate) and (gate.steady or gate.listen_ms):
             self.capture()
             self._frame_due = ticks_add(self._frame_due, self.model.FRAME_MS)
             for _ in range(_STEPS_WHEN_LATE):
                 self.step(0)
             self._serve_until(self._frame_due)
-            self._rest_ms(woke_at)
+            self._rest_ms(gate, woke_at)
         else:
-            self._sleep(self._rest_ms(woke_at), self._sender.oldest < self.captures, False)
+            self._sleep(self._rest_ms(gate, woke_at), self._sender.oldest < self.captures, False)
             missed = ticks_diff(board.ticks_ms(), self._frame_due) // self.model.FRAME_MS
             self._frame_due = ticks_add(self._frame_due, missed * self.model.FRAME_MS)
             self._advance(missed)

@@ -307,8 +307,10 @@ class WatchingNode(Reporter):
         """Tell the host what it lacks, and store what it has not taken."""
         outbox = self.outbox
         ripe = outbox.picture is None or self._captured_s >= self._pictured_s + _RIPE_S
+        needs_host = self._confirmed < 0 or (ripe and self._may_send_picture())
+        self.gate.must_connect = needs_host or not self.uplink.on_air
         if not self._unreachable or self._broadcasts():
-            self._report(self._confirmed < 0 or (ripe and self._may_send_picture()))
+            self._report(needs_host)
         self._due = 0
         outbox.save_entries()
         if ripe:
@@ -417,7 +419,8 @@ class WatchingNode(Reporter):
             self.clock.update()
         elif duration_ms > 1000 * _RIPE_S:
             self.outbox.save_picture()
-        self._sleep(duration_ms, looked and (long or gate.deep) and (uplink.accepted or uplink.on_air), False)
+        announce = long or gate.deep if looked else gate.trusting and (self._heartbeat_due() or long)
+        self._sleep(duration_ms, announce and (uplink.accepted or uplink.on_air), False)
 
     def _suspend(self) -> None:
         watcher = self.watcher

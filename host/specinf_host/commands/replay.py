@@ -46,8 +46,7 @@ def command(
         options |= {name: options[name] or value for name, value in demo.PARTS.items()}
     study: Any = load_study(trace, options, f"--policy {policy}" if policy in CLASSIFYING_POLICIES else None)
     _check(study, policy, report, options["compare"])
-    if options["capacitor_f"] is None:
-        study = study.with_suited_capacitor()
+    study = study.with_suited_parts(keep_capacitor=options["capacitor_f"] is not None)
     deployment = study.deployment
 
     observers: list[Observer] = []
@@ -90,8 +89,9 @@ def _check(study: Any, policy: str, report: Path | None, compare: bool) -> None:
     from specinf_host.replay.report import check_report
 
     if policy not in study.policies:
+        kind = "has a trigger" if study.watches else "watches"
         raise UserError(
-            f"--policy {policy} is for a node that watches: give one of {', '.join(study.policies)}"
+            f"--policy {policy} is for a node that {kind}: give one of {', '.join(study.policies)}"
         )
     if not study.watches and (compare or policy != "price"):
         study.scenes.need_labels("to compare policies")

@@ -18,7 +18,7 @@ POSITIVE = Number(0, 1e12, min_open=True)
 SHARE = Number(0, 1)
 READING = ("column", "unit", "time_unit", "load_ohms")  # those that are arguments of Trace.load
 CONDITIONS = ("trigger", "trigger_misses", "false_triggers", "host_away", "noise_mv")
-WATCHING = ("visits", "visits_column", "footage", *CONDITIONS, "caught", "found")
+WATCHING = ("visits", "visits_column", "footage", "starter", *CONDITIONS, "caught", "found")
 
 _OPTIONS = (
     click.option("--visits", type=FILE, metavar="TABLE", help="Starts and ends of visits, or their times."),
@@ -40,6 +40,11 @@ _OPTIONS = (
         "--period", "period_s", type=POSITIVE, metavar="S", help="Seconds between looks, at the least."
     ),
     click.option("--charged", is_flag=True, help="The capacitor starts full, and not empty."),
+    click.option(
+        "--starter/--no-starter",
+        default=None,
+        help="Whether a small capacitor starts the node [if it helps].",
+    ),
     click.option(
         "--trigger/--no-trigger", default=None, help="Whether a motion sensor wakes the node [if one can]."
     ),
@@ -86,8 +91,8 @@ def load_study(
     from specinf_host.inputs.link_trace import LinkTrace
     from specinf_host.model import Model
     from specinf_host.replay import Arrivals, Conditions, Deployment, Scenes, Site, Trace, Views, demo
-    from specinf_host.replay.classifying import AnswerStudy
     from specinf_host.replay.watching import VisitStudy
+    from specinf_host.simulation.watching.sizing import with_suited_period
 
     classifying = "--images" if options["images"] else classifying
     watching = next(
@@ -104,6 +109,8 @@ def load_study(
     deployment = Deployment.at(trace, link=link, **parts)
     deployment = deployment.charged() if options["charged"] else deployment
     if classifying or not (watching or model.task.watches):
+        from specinf_host.replay.classifying import AnswerStudy
+
         built_in = path is None and options["images"] is None
         return AnswerStudy(
             deployment, demo.scenes_with_sounds(model) if built_in else Scenes.load(options["images"], model)
@@ -126,4 +133,7 @@ def load_study(
         site = Site(trace, Arrivals.load(table or demo.VISITS, trace, time_unit), conditions)
     else:
         site = Site.assumed(trace, conditions)
-    return VisitStudy(deployment, site, Views.load(options["footage"], model))
+    if options["starter"] and not deployment.profile.starter_f:
+        raise UserError(f"the {deployment.profile.name} takes no starter: leave --starter out")
+    deployment = deployment if options["period_s"] else with_suited_period(deployment, site)
+    return VisitStudy(deployment, site, Views.load(options["footage"], model), options["starter"])

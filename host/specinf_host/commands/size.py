@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from specinf_host.replay.watching import VisitStudy
 
 GOAL = Number(0, 1, min_open=True)
-DEFAULT_SHARE = 0.9  # of the most that any parts could give
 
 
 @click.command("size")
@@ -59,19 +58,21 @@ def _size_for_visits(study: "VisitStudy", options: dict[str, Any]) -> None:
 
     site, goal = study.site, sizing.Shares(options["caught"] or 0, options["found"] or 0)
     if not any(goal):
-        goal = sizing.in_light(site, DEFAULT_SHARE)
+        goal = sizing.in_light(site, sizing.USUAL_GOAL)
     if not (any(goal) and sizing.in_light(site).reach(goal)):
         most = share_words(sizing.in_light(site))
         _give_up(
             f"No parts meet the goal: the camera sees nothing in the dark, so it can catch {most} at most.",
             options,
         )
-    click.echo(f"Goal: {share_words(goal)}.", err=options["as_json"])
+    alarms = wording.percent(sizing.most_false_alarms(site))
+    click.echo(f"Goal: {share_words(goal)}, with false alarms under {alarms}.", err=options["as_json"])
     periods_s = [options["period_s"]] if options["period_s"] else sizing.suited_periods_s(site)
     fits = study.size(goal, periods_s, lambda step: click.echo(step, err=True))
-    if not fits[-1].shares.reach(goal):
+    if not fits[-1].meets(goal):
         best = max(fits, key=lambda fit: sum(fit.shares))
         tried = f"The best tried, {wording.parts(best.deployment)}, caught {share_words(best.shares)}"
+        tried += f", with {wording.percent(best.summary.false_alarms)} of false alarms"
         _give_up(f"No parts meet the goal. {tried}. Lower the goal, or try another board.", options)
     if options["as_json"]:
         print_json(study.fit_fields(fits[-1]) | _size_fields(fits[-1].deployment, True))
@@ -82,16 +83,17 @@ def _size_for_visits(study: "VisitStudy", options: dict[str, Any]) -> None:
 def _size_for_answers(study: "AnswerStudy", options: dict[str, Any]) -> None:
     from specinf_host.inputs.timestamps import DAY_S
     from specinf_host.replay import wording
-    from specinf_host.simulation.answers.sizing import Goal, Sweep, smallest
+    from specinf_host.replay.classifying import WORKS
+    from specinf_host.simulation.answers.sizing import Goal, PartsSearch, smallest
 
     largest = study.deployment
     if options["correct_per_day"]:
         study.scenes.need_labels("for --correct-per-day")
-    sweep = Sweep(largest, study.scenes)
+    sweep = PartsSearch(largest, study.scenes)
     correct = math.ceil((options["correct_per_day"] or 0) * largest.trace.duration_s / DAY_S)
     goal = Goal(math.ceil((options["answered"] or 0) * largest.scenes), correct)
     if goal == Goal():
-        goal = Goal(max(round(DEFAULT_SHARE * sweep.most_answered()), 1))
+        goal = Goal(max(round(WORKS * sweep.most_answered()), 1))
     click.echo(f"Goal: {study.counts(goal.answered, goal.correct)}.", err=options["as_json"])
 
     with wording.busy("Replaying"):

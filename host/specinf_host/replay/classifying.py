@@ -4,11 +4,11 @@ from typing import Any
 
 from specinf_host.inputs.timestamps import DAY_S
 from specinf_host.replay import wording
-from specinf_host.replay.verdict import Verdict, life, print_parts, shopping_list
+from specinf_host.replay.verdict import SiteVerdict, life, print_parts, shopping_list
 from specinf_host.simulation.answers import sizing
-from specinf_host.simulation.answers.compare import POLICIES, Comparison
-from specinf_host.simulation.answers.run import Run
-from specinf_host.simulation.answers.sizing import Fit
+from specinf_host.simulation.answers.compare import POLICIES, AnswerComparison
+from specinf_host.simulation.answers.run import AnswerRun
+from specinf_host.simulation.answers.sizing import Trial
 from specinf_host.simulation.power.deployment import Deployment
 from specinf_host.simulation.scenes import Scenes
 
@@ -25,10 +25,12 @@ class AnswerStudy:
         self.deployment, self.scenes = deployment, scenes
         self.model = scenes.model
         self.remarks = [f"A new scene comes every {deployment.period_s:g} s.", *scenes.remarks]
-        comparison = Comparison(deployment, scenes)
+        comparison = AnswerComparison(deployment, scenes)
         self.run, self.summary = comparison.run, comparison.summary
 
-    def with_suited_capacitor(self) -> "AnswerStudy":
+    def with_suited_parts(self, keep_capacitor: bool = False) -> "AnswerStudy":
+        if keep_capacitor:
+            return self
         return AnswerStudy(sizing.with_suited_capacitor(self.deployment, self.scenes), self.scenes)
 
     def score_rows(self, summaries: list[Any]) -> list[list[str]]:
@@ -47,7 +49,7 @@ class AnswerStudy:
             )
         return rows
 
-    def verdict(self, run: Run) -> Verdict:
+    def verdict(self, run: AnswerRun) -> SiteVerdict:
         summary = run.summary
         share = summary.answered / summary.scenes
         findings = [life(self.deployment, run.course)]
@@ -67,7 +69,7 @@ class AnswerStudy:
             f"This node answers {summary.answered:,} of {wording.counted(summary.scenes, 'scene')} "
             f"({wording.percent(share)})."
         )
-        return Verdict(
+        return SiteVerdict(
             headline, share >= WORKS, findings, [advice], shopping_list(self.deployment, self.model)
         )
 
@@ -77,7 +79,7 @@ class AnswerStudy:
         ]
         return f"{' and '.join(named) or 'none'} of {self.deployment.scenes:,} scenes"
 
-    def unmet(self, fits: list[Fit], most_answered: int) -> str:
+    def unmet(self, fits: list[Trial], most_answered: int) -> str:
         if not fits:
             return (
                 "No parts meet the goal. Starting empty, a node could "
@@ -88,7 +90,7 @@ class AnswerStudy:
         best = self.counts(summary.answered, summary.correct)
         return f"No parts meet the goal. The best tried, {wording.parts(deployment)}, gave {best}."
 
-    def print_fits(self, fits: list[Fit], best: Deployment) -> None:
+    def print_fits(self, fits: list[Trial], best: Deployment) -> None:
         sizes = [["capacitor", "panel"]]
         for deployment, _ in fits:
             panel = f"{deployment.panel_cm2:g} cm²" if deployment.trace.is_light else "none"

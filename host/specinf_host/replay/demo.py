@@ -14,7 +14,7 @@ from specinf_host.model import Model
 from specinf_host.observer import Observer
 from specinf_host.outputs.printing import describe
 from specinf_host.replay import wording
-from specinf_host.replay.verdict import Verdict
+from specinf_host.replay.verdict import SiteVerdict
 from specinf_host.simulation import spans
 from specinf_host.simulation.power.deployment import Deployment
 from specinf_host.simulation.scenes import PHOTOGRAPHS, Scenes
@@ -65,7 +65,7 @@ class Narrator(Observer):
             "and the footage are real, the times of the visits are made up, and the energy is modelled.\n"
         )
 
-    def tell(self, watch: Watch, verdict: Verdict, scores: list[list[str]]) -> None:
+    def tell(self, watch: Watch, verdict: SiteVerdict, scores: list[list[str]]) -> None:
         self._console.print(self._day(watch))
         windows = list(self._windows.values())
         for arrived_s, arrival in self._visits:

@@ -10,8 +10,8 @@ import numpy as np
 from specinf_host.errors import UserError
 from specinf_host.replay import wording
 from specinf_host.replay.plots import Plots
-from specinf_host.replay.verdict import Verdict
-from specinf_host.simulation.answers.run import Run
+from specinf_host.replay.verdict import SiteVerdict
+from specinf_host.simulation.answers.run import AnswerRun
 from specinf_host.simulation.power.deployment import Deployment
 from specinf_host.simulation.watching.run import Watch
 
@@ -27,14 +27,14 @@ _ACCOUNTS = {
     "converter": "Lost in the harvester",
     "cold_start": "Lost while charging from empty",
     "leakage": "Leaked from the capacitor",
-    "series_resistance": "Lost in the capacitor's resistance",
+    "series_resistance": "Lost in resistance",
     "spilled": "Unused, with the capacitor full",
     "stored": "Left in the capacitor",
 }
 _RIVALS = {
-    Run: "price is specinf's gate. checkpoint always runs the whole network, greedy the best that it can "
-    "pay for, and fixed the best constant choice. bound is the most that any gate could get right.",
-    Watch: "The same board and visits, with other ways to decide when to look.",
+    AnswerRun: "price is specinf's gate. checkpoint always runs the whole network, greedy the best that "
+    "it can pay for, and fixed the best constant choice. bound is the most that any gate could get right.",
+    Watch: "The same board and visits, with other ways to decide when to look, each tuned in hindsight.",
 }
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -77,8 +77,8 @@ def check_report(path: Path) -> None:
 def write_report(
     path: Path,
     deployment: Deployment,
-    run: Run | Watch,
-    verdict: Verdict,
+    run: AnswerRun | Watch,
+    verdict: SiteVerdict,
     remarks: list[str],
     scores: list[list[str]],
 ) -> None:

@@ -19,7 +19,7 @@ LEAST_SUPERCAPACITOR_F = 0.01
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SiteVerdict:
     headline: str
     works: bool
     findings: list[str]
@@ -67,53 +67,65 @@ def life(deployment: Deployment, course: Course) -> str:
 
 
 def shopping_list(deployment: Deployment, model: Model, trigger: bool = False) -> list[tuple[str, str]]:
-    profile, trace, costs = deployment.profile, deployment.trace, deployment.true_costs
+    profile = deployment.profile
     options = f"--period {deployment.period_s:g} --capacitor {deployment.capacitor_f:g}"
     if model.folder != SHIPPED / "visitors":
         name = model.folder.name if model.folder.parent == SHIPPED else str(model.folder)
         options += f" --model {shlex.quote(name)}"
     if trigger:
         options += f" --trigger {profile.trigger_pin}"
-    parts = [("Board", f"{profile.title}, flashed with `{options}`")]
-    if trace.is_light:
-        area, side = f"{deployment.panel_cm2:,g} cm²", f"about {10 * deployment.panel_cm2**0.5:.0f} mm square"
-        square_metres = deployment.panel_cm2 / 1e4 * profile.panel_efficiency
-        if trace.quantity == "lux":
-            rating = wording.with_prefix(square_metres * INDOOR_LUX / profile.lux_per_w_m2, "W")
-            panel = (
-                f"an indoor solar cell of {area} ({side}) that gives {rating} at {INDOOR_LUX} "
-                "lux. Epishine's LEH3 of 50 by 50 mm gives 447 µW"
-            )
-        else:
-            panel = (
-                f"a solar panel of {area} ({side}), rated "
-                f"{wording.with_prefix(square_metres * FULL_SUN_W_M2, 'W')} in full sun"
-            )
-        parts.append(("Panel", panel))
-    peak_amps = costs.watts(max(profile.active_mw, profile.capture_mw, profile.send_mw)) / profile.off_volts
-    kind = "a supercapacitor" if deployment.capacitor_f >= LEAST_SUPERCAPACITOR_F else "a capacitor"
-    parts.append(
-        (
-            "Capacitor",
-            f"{kind} of {wording.with_prefix(deployment.capacitor_f, 'F')} "
-            f"for {profile.full_volts + 0.5:g} V or more, "
-            f"with a series resistance under {float(f'{SAG_VOLTS / peak_amps:.1g}'):g} Ω",
-        )
+    parts = {
+        "Board": f"{profile.title}, flashed with `{options}`",
+        "Panel": _panel(deployment) if deployment.trace.is_light else "",
+        "Capacitor": _capacitor(deployment, deployment.capacitor_f)
+        + f". Charge it to {profile.full_volts:g} V before you put it up" * bool(deployment.start_volts),
+        "Starter": _starter(deployment) if deployment.starter else "",
+        "Harvester": _harvester(deployment),
+        "Trigger": "a PIR sensor that idles at 1 µA, such as Panasonic's EKMB" * trigger,
+        "Small parts": "resistors and a capacitor for reading the voltage, as `docs/builds.md` shows",
+    }
+    return [(name, text) for name, text in parts.items() if text]
+
+
+def _panel(deployment: Deployment) -> str:
+    profile = deployment.profile
+    size = f"{deployment.panel_cm2:,g} cm² (about {10 * deployment.panel_cm2**0.5:.0f} mm square)"
+    square_metres = deployment.panel_cm2 / 1e4 * profile.panel_efficiency
+    if deployment.trace.quantity != "lux":
+        rating = wording.with_prefix(square_metres * FULL_SUN_W_M2, "W")
+        return f"a solar panel of {size}, rated {rating} in full sun"
+    rating = wording.with_prefix(square_metres * INDOOR_LUX / profile.lux_per_w_m2, "W")
+    return (
+        f"an indoor solar cell of {size} that gives {rating} at {INDOOR_LUX} lux. "
+        "Epishine's LEH3 of 50 by 50 mm gives 447 µW"
     )
-    if deployment.start_volts:
-        parts[-1] = (
-            "Capacitor",
-            f"{parts[-1][1]}. Charge it to {profile.full_volts:g} V before you put it up",
-        )
-    peak_w = deployment.supply().offered_w.max()
-    chip = (
-        "a BQ25570 or AEM10941 module"
-        if peak_w <= HARVESTER_MOST_W
-        else f"a charger for {wording.with_prefix(peak_w, 'W')}"
+
+
+def _capacitor(deployment: Deployment, capacitor_f: float) -> str:
+    profile = deployment.profile
+    most_ohms = SAG_VOLTS * profile.off_volts / deployment.true_costs.watts(profile.peak_mw)
+    return (
+        f"a {'super' * (capacitor_f >= LEAST_SUPERCAPACITOR_F)}capacitor of "
+        f"{wording.with_prefix(capacitor_f, 'F')} for {profile.full_volts + 0.5:g} V or more, "
+        f"with a series resistance under {float(f'{most_ohms:.1g}'):g} Ω"
     )
-    volts = (
-        f"on at {profile.on_volts:g} V and off at {profile.off_volts:g} V, and "
-        f"to stop charging at {profile.full_volts:g} V"
+
+
+def _starter(deployment: Deployment) -> str:
+    profile = deployment.profile
+    return (
+        f"{_capacitor(deployment, profile.starter_f)}; and a P-channel MOSFET and a voltage detector of "
+        f"{profile.join_volts:g} V and {profile.detector_ua:g} µA, which join the two capacitors. "
+        "You can leave these out if you charge the large capacitor before you put it up"
     )
-    parts.append(("Harvester", f"{chip}, set to switch {volts}"))
-    return parts + [("Trigger", "a PIR sensor that idles at 1 µA, such as Panasonic's EKMB")] * trigger
+
+
+def _harvester(deployment: Deployment) -> str:
+    profile, peak_w = deployment.profile, deployment.supply().offered_w.max()
+    chip = "a BQ25570 module"
+    if peak_w > HARVESTER_MOST_W:
+        chip = f"a charger for {wording.with_prefix(peak_w, 'W')}"
+    return (
+        f"{chip}, set to switch on at {profile.on_volts:g} V and off at {profile.off_volts:g} V, "
+        f"and to stop charging at {profile.full_volts:g} V"
+    )

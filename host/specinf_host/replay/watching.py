@@ -1,44 +1,47 @@
 """Replays and sizing of a node that watches for visitors, in words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from specinf_host.inputs.timestamps import DAY_S
 from specinf_host.replay import wording
-from specinf_host.replay.verdict import Verdict, life, print_parts, shopping_list
+from specinf_host.replay.verdict import SiteVerdict, life, print_parts, shopping_list
 from specinf_host.simulation import spans
-from specinf_host.simulation.power.deployment import LARGEST_CAPACITOR_F, LARGEST_PANEL_CM2, Deployment
-from specinf_host.simulation.watching import rivals, sizing
+from specinf_host.simulation.power.deployment import (
+    LARGEST_CAPACITOR_F,
+    LARGEST_PANEL_CM2,
+    Deployment,
+    capacitors_up_to,
+)
+from specinf_host.simulation.watching import sizing
+from specinf_host.simulation.watching.rivals import VisitComparison
 from specinf_host.simulation.watching.run import Watch, WatchSummary
 from specinf_host.simulation.watching.site import Site
-from specinf_host.simulation.watching.sizing import Fit, Shares
+from specinf_host.simulation.watching.sizing import Estimate, Fit, Shares
 from specinf_host.simulation.watching.views import Views
 
 WORKS = sizing.USUAL_GOAL  # of what the light allows
 PARTLY_WORKS = 0.5
-ADVISED = 0.93
+NEARLY_BEST = 0.95  # of what the largest parts would give, which is enough for advice
+ADVICE_REPLAYS = 2
 LEAST_GAIN = 0.04  # in the two shares together, that is worth a change of parts
-MOST_FALSE_ALARMS = 0.05
 
 
 class VisitStudy:
-    """A deployment at a site, under each policy."""
+    """A deployment at a site, under each policy. `starter` is None to take one wherever it helps."""
 
     watches = True
-    policies = rivals.POLICIES
 
-    def __init__(self, deployment: Deployment, site: Site, views: Views) -> None:
+    def __init__(self, deployment: Deployment, site: Site, views: Views, starter: bool | None = None) -> None:
         self.deployment, self.site, self.views = deployment, site, views
         self.model = views.model
-        self._comparison = comparison = rivals.Comparison(deployment, site, views)
-        self.run, self.summary = comparison.run, comparison.summary
-
-    @property
-    def fixed_period_s(self) -> float:
-        return self._comparison.fixed_period_s
+        self.comparison = comparison = VisitComparison(deployment, site, views)
+        self.policies, self.run, self.summary = comparison.policies, comparison.run, comparison.summary
+        self._starter = starter
 
     @property
     def remarks(self) -> list[str]:
@@ -57,136 +60,121 @@ class VisitStudy:
             *self.views.remarks,
         ]
 
-    def with_suited_capacitor(self) -> "VisitStudy":
-        return VisitStudy(
-            sizing.with_suited_capacitor(self.deployment, self.site, self.views), self.site, self.views
+    def with_suited_parts(self, keep_capacitor: bool = False) -> "VisitStudy":
+        now = self.deployment
+        capacitors_f = [now.capacitor_f] if keep_capacitor else capacitors_up_to(now.profile)
+        [estimate] = sizing.best_for_each_panel(
+            now, self.site, self.views, [now.panel_cm2], capacitors_f, [now.period_s], self._starter
         )
+        return VisitStudy(estimate.deployment, self.site, self.views, self._starter)
+
+    def policy_name(self, policy: str) -> str:
+        if policy == "fixed":
+            return f"a look every {self.comparison.best_fixed[0]:g} s"
+        if policy == "trigger":
+            return f"the trigger alone, resting {self.comparison.best_trigger[0]:g} s"
+        return "specinf's gate" if policy == "price" else "knowing every visit ahead"
 
     def score_rows(self, summaries: list[Any]) -> list[list[str]]:
-        names = {
-            "price": "specinf's gate",
-            "fixed": f"a look every {self.fixed_period_s:g} s (the best period)",
-            "trigger": "the trigger alone",
-            "clairvoyant": "knowing every visit ahead",
-        }
         rows = [["when to look", "visits caught", "median delay", "time found", "false alarms", "looks"]]
         for summary in summaries:
             delay = "" if summary.median_delay_s is None else wording.duration(summary.median_delay_s)
             shares = map(wording.percent, (summary.found, summary.false_alarms))
-            rows.append(
-                [
-                    names[summary.policy],
-                    f"{summary.caught:,} of {summary.visits:,}",
-                    delay,
-                    *shares,
-                    f"{summary.looks:,}",
-                ]
-            )
+            caught = f"{summary.caught:,} of {summary.visits:,}"
+            rows.append([self.policy_name(summary.policy), caught, delay, *shares, f"{summary.looks:,}"])
         return rows
 
-    def verdict(self, watch: Watch) -> Verdict:
-        summary, site = watch.summary, self.site
+    def verdict(self, watch: Watch) -> SiteVerdict:
+        """A first charge happens only once, so what a brief one misses is not held against the node."""
+        summary, site, started_s = watch.summary, self.site, watch.course.off_s[0, 1]
         shares = sizing.shares_of(summary)
-        most = sizing.in_light(site)
+        most = sizing.in_light(site, after_s=started_s * (started_s < min(DAY_S, summary.duration_s / 4)))
         worse, better = sorted(share / (limit or 1) for share, limit in zip(shares, most, strict=True))
-        works = worse >= WORKS
-        if works and summary.false_alarms > MOST_FALSE_ALARMS:
-            headline = "This node will work here, but often show a visitor who has left"
-        elif works:
-            headline = "This node will work here" + ", while there is light" * (
-                summary.dark_visits > 0.1 * summary.visits
-            )
-        elif worse >= PARTLY_WORKS and better >= WORKS:
-            shortfall = (
-                "miss some short visits" if shares.caught < WORKS * most.caught else "be late for some visits"
-            )
-            headline = f"This node will work here, but {shortfall}"
-        else:
-            headline = (
-                "This node will work only part of the time"
-                if worse >= PARTLY_WORKS
-                else "This node will not work here"
-            )
+        stale = summary.false_alarms > sizing.most_false_alarms(site)
+        headline = "This node will work here"
+        if worse < PARTLY_WORKS:
+            headline = "This node will not work here"
+        elif better < WORKS:
+            headline = "This node will work only part of the time"
+        elif worse < WORKS:
+            few = shares.caught < WORKS * most.caught
+            headline += ", but miss some short visits" if few else ", but be late for some visits"
+        elif stale:
+            headline += ", but often show a visitor who has left"
+        elif summary.dark_visits > 0.1 * summary.visits:
+            headline += ", while there is light"
+        works = worse >= WORKS and not stale
         findings = [*catches(summary), life(self.deployment, watch.course), *self._misses(watch)]
-        chosen, advice = (self.deployment, []) if not site.in_light.any() else self._advice(watch, works)
+        chosen, advice = self.deployment, []
+        if works:
+            advice = ["The parts need no change." + self._saving(shares)]
+        elif site.in_light.any():
+            chosen, advice = self._remedy(summary, stale)
         if summary.dark_visits:
             advice.append("To see in the dark it would need a lamp, which this replay does not model.")
-        if summary.false_alarms > MOST_FALSE_ALARMS:
-            advice.append(
-                "It is slow to notice a leaving. More energy or a shorter `--period` would mend that."
-            )
-        return Verdict(
-            f"{headline}.",
-            works,
-            findings,
-            advice,
-            shopping_list(chosen, self.model, site.conditions.trigger),
-        )
+        parts = shopping_list(chosen, self.model, site.conditions.trigger)
+        return SiteVerdict(f"{headline}.", works, findings, advice, parts)
 
     def _misses(self, watch: Watch) -> list[str]:
-        site = self.site
+        site, off_s = self.site, watch.course.off_s
         missed = np.isinf(watch.delays_s) & site.in_light
-        off = missed & (
-            spans.overlaps_s(watch.course.off_s, site.visits_s) > np.diff(site.visits_s)[:, 0] / 2
-        )
+        off = missed & (spans.overlaps_s(off_s, site.visits_s) > np.diff(site.visits_s)[:, 0] / 2)
+        early = off & (site.visits_s[:, 0] < off_s[0, 1])
         causes = {
             "in the dark": watch.summary.dark_visits,
-            "while it is off": int(off.sum()),
+            "before it first starts": int(early.sum()),
+            "while it is out of energy": int((off & ~early).sum()),
             "while it is on, but between looks or unrecognised": int((missed & ~off).sum()),
         }
         told = [f"{count:,} {cause}" for cause, count in causes.items() if count]
         return [f"It misses {', and '.join(told)}."] if told else []
 
-    def _advice(self, watch: Watch, works: bool) -> tuple[Deployment, list[str]]:
-        """The parts to buy, and why. Charging a capacitor is free, so it comes before a larger panel."""
-        now, site, shares = self.deployment, self.site, sizing.shares_of(watch.summary)
-        largest = replace(now, capacitor_f=LARGEST_CAPACITOR_F)
-        if works:
-            estimates = sizing.ladder(largest, site, self.views, [now.period_s])
-            least = next((estimate for estimate in estimates if estimate.shares.reach(shares)), estimates[-1])
-            smaller = f" By a quick estimate, {wording.parts(least.deployment)} would do as well."
-            return now, [
-                "The parts need no change." + smaller * (least.deployment.panel_cm2 <= now.panel_cm2 / 2)
-            ]
-        if now.trace.is_light:
-            largest = replace(largest, panel_cm2=max(now.panel_cm2, LARGEST_PANEL_CM2))
-        estimates = sizing.ladder(largest, site, self.views, [now.period_s])
-        if now.trace.duration_s > DAY_S and not now.start_volts:
-            estimates = sorted(
-                [sizing.lasting(now, site, self.views), *estimates],
-                key=lambda estimate: estimate.deployment.panel_cm2,
-            )
-        best = max(estimates, key=lambda estimate: sum(estimate.shares))
-        enough = Shares(*np.minimum(sizing.in_light(site, ADVISED), np.multiply(best.shares, 0.98)))
-        parts, hoped = next(estimate for estimate in estimates if estimate.shares.reach(enough))
-        if not hoped.reach(sizing.in_light(site, PARTLY_WORKS)):
+    def _ladder(self, panel_cm2: float) -> list[Estimate]:
+        largest = replace(self.deployment, capacitor_f=LARGEST_CAPACITOR_F, panel_cm2=panel_cm2)
+        return sizing.ladder(largest, self.site, self.views, [largest.period_s], self._starter)
+
+    def _saving(self, shares: Shares) -> str:
+        for parts, hoped in self._ladder(self.deployment.panel_cm2):
+            if hoped.reach(shares) and parts.panel_cm2 <= self.deployment.panel_cm2 / 2:
+                return " A much smaller panel may do as well: `specinf-host size` finds the smallest."
+        return ""
+
+    def _remedy(self, summary: WatchSummary, stale: bool) -> tuple[Deployment, list[str]]:
+        """The parts to buy, and why. An estimate picks them, and a replay checks them."""
+        now, site = self.deployment, self.site
+        estimates = self._ladder(max(now.panel_cm2, LARGEST_PANEL_CM2 * now.trace.is_light))
+        utmost = max(estimates, key=lambda estimate: sum(estimate.shares)).shares
+        if not utmost.reach(sizing.in_light(site, PARTLY_WORKS)):
             return now, ["No panel or capacitor would be enough. Try more light, or a board that draws less."]
-        # The estimate is rosier than the replay, so it can promise more from a smaller panel alone.
-        same_store = (parts.capacitor_f, parts.start_volts) == (now.capacitor_f, now.start_volts)
-        if (same_store and parts.panel_cm2 <= now.panel_cm2) or sum(hoped) < sum(shares) + LEAST_GAIN:
+        goal = Shares(*np.multiply(utmost, NEARLY_BEST))
+        hopeful = [
+            estimate for estimate in estimates if estimate.shares.reach(goal) and estimate.deployment != now
+        ]
+        fits = list(islice(self._fits(hopeful, goal, lambda step: None), ADVICE_REPLAYS)) if hopeful else []
+        best = max(fits, key=lambda fit: (fit.meets(goal), sum(fit.shares)), default=None)
+        gain = sum(best.shares) - sum(sizing.shares_of(summary)) if best else 0
+        if not best or not (gain >= LEAST_GAIN or (stale and best.meets(goal))):
             lacks_trigger = now.profile.trigger_pin and not site.conditions.trigger
             remedy = "a trigger or a shorter `--period`" if lacks_trigger else "a shorter `--period`"
             return now, [f"Other parts would do no better. Try {remedy}, and the model on your own footage."]
-        charged = ", and charge that before you put it up (`--charged`)" * (
-            parts.start_volts > now.start_volts
-        )
-        return parts, [
-            f"Change to {wording.parts(parts)}{charged}. By a quick estimate it would then catch "
-            f"{share_words(hoped)}. A replay with those parts will check that."
+        return best.deployment, [
+            f"Change to {wording.parts(best.deployment)}. Replayed, they catch {share_words(best.shares)}."
         ]
 
     def size(self, goal: Shares, periods_s: list[float], progress: Callable[[str], None]) -> list[Fit]:
         """The parts that were replayed, of which only the last can meet the goal."""
         progress("Estimating every stock panel and capacitor.")
-        fits = []
-        for estimate in sizing.worth_replaying(
-            sizing.ladder(self.deployment, self.site, self.views, periods_s), goal
-        ):
+        estimates = sizing.ladder(self.deployment, self.site, self.views, periods_s, self._starter)
+        return list(self._fits(estimates, goal, progress))
+
+    def _fits(
+        self, estimates: list[Estimate], goal: Shares, progress: Callable[[str], None]
+    ) -> Iterator[Fit]:
+        for estimate in sizing.worth_replaying(estimates, goal):
             progress(f"Replaying {wording.parts(estimate.deployment)}.")
-            fits.append(sizing.check(estimate, self.site, self.views))
-            if fits[-1].shares.reach(goal):
-                break
-        return fits
+            yield (fit := sizing.check(estimate, self.site, self.views))
+            if fit.meets(goal):
+                return
 
     def print_fit(self, fit: Fit) -> None:
         console, deployment = wording.console(), fit.deployment

@@ -92,7 +92,10 @@ def _has_days(trace: Trace) -> bool:
 
 def parts(deployment: Deployment) -> str:
     panel = f"a {deployment.panel_cm2:,g} cm² panel and " * deployment.trace.is_light
-    return f"{panel}a {with_prefix(deployment.capacitor_f, 'F')} capacitor"
+    return (
+        f"{panel}a {with_prefix(deployment.capacitor_f, 'F')} capacitor"
+        + " with a starter" * deployment.starter
+    )
 
 
 def setting(deployment: Deployment, remarks: list[str], sizing: bool = False) -> list[str]:
@@ -100,10 +103,8 @@ def setting(deployment: Deployment, remarks: list[str], sizing: bool = False) ->
     trace = deployment.trace
     lines = [
         f"{trace.name}: {'light' if trace.is_light else 'power'} recorded over {duration(trace.duration_s)}.",
-        f"Board: {deployment.profile.title}, with "
-        f"{'at most ' * sizing}{parts(deployment)} "
-        f"that starts {'charged' if deployment.start_volts else 'empty'}. "
-        "All energy figures are modelled.",
+        f"Board: {deployment.profile.title}, with {'at most ' * sizing}{parts(deployment)}, "
+        f"{'charged' if deployment.start_volts else 'empty'} at first. All energy figures are modelled.",
         *remarks,
         *gaps(trace),
     ]

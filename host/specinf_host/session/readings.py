@@ -4,7 +4,7 @@ from specinf_host.events import Box
 from specinf_host.messages import Result, Subject
 from specinf_host.model import Model
 from specinf_host.session.handshake import Malformed, numbers_of
-from specinf_node.energy.gate import PRICED_BYTES
+from specinf_node.energy.base import PRICED_BYTES
 from specinf_node.protocol import packets
 from specinf_node.vision.network import CERTAIN
 from specinf_node.vision.scanner import BOX_UNIT

@@ -102,6 +102,4 @@ class Rig:
     def course(self) -> Course:
         supply = self.power.supply
         off_s = np.array([span for span in self.power.outages_s if span[1] > span[0]]).reshape(-1, 2)
-        return Course(
-            supply.times_s, supply.offered_w, np.sqrt(2 * supply.history_j / supply.capacitor_f), off_s
-        )
+        return Course(supply.times_s, supply.offered_w, supply.history_volts, off_s)

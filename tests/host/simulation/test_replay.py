@@ -10,7 +10,7 @@ from specinf_host.inputs.link_trace import LinkTrace
 from specinf_host.replay import Deployment, Scenes, replay
 from specinf_host.simulation.answers import rivals
 from specinf_host.simulation.answers.bound import Foresight
-from specinf_host.simulation.answers.compare import Comparison
+from specinf_host.simulation.answers.compare import AnswerComparison
 from specinf_host.simulation.answers.frontier import Point
 from specinf_host.simulation.answers.rivals import Habits
 from specinf_host.simulation.power.harvest import MAINTENANCE_DROP_V
@@ -120,7 +120,7 @@ def test_the_wait_for_tools_is_that_of_main_py():
     ids=["flicker", "scarce", "brief", "ample", "costly boots", "dark"],
 )
 def test_no_policy_beats_the_bound_and_the_gate_comes_near_it(deployment):
-    comparison = Comparison(deployment, photographs())
+    comparison = AnswerComparison(deployment, photographs())
     bound = comparison.summary("bound")
     for summary in [bound, *map(comparison.summary, RUNS)]:
         assert summary.correct <= bound.correct and summary.answered <= bound.answered <= bound.scenes
@@ -131,20 +131,20 @@ def test_no_policy_beats_the_bound_and_the_gate_comes_near_it(deployment):
 def test_the_bound_charges_for_sleep_through_lulls_too_short_to_repay_a_boot():
     lulls = site([(2, 40), *[(4, 1.2), (21, 0)] * 40], capacitor_f=0.0022)
     answered = replay(lulls, photographs()).answered
-    assert answered <= Comparison(lulls, photographs()).summary("bound").answered < 1.25 * answered
+    assert answered <= AnswerComparison(lulls, photographs()).summary("bound").answered < 1.25 * answered
 
 
 def test_fixed_is_the_best_of_all_constant_choices():
     deployment, depths = site(FLICKER), rivals.all_depths(photographs().kernels)
     every = [rivals.fixed(depth, Habits(layers)) for depth in depths for layers in (False, True)]
     best = max(replay(deployment, photographs(), policy=policy).correct for policy in every)
-    assert Comparison(deployment, photographs()).summary("fixed").correct >= best
+    assert AnswerComparison(deployment, photographs()).summary("fixed").correct >= best
 
 
 def test_the_rivals_may_batch_and_exit_early():
     scarce, kernels = site([(60, 200), (6000, 25)], "openmv-ae3", 10, 2.2), photographs().kernels
     unbatched = replay(scarce, photographs(), policy=rivals.greedy(kernels, Habits()))
-    assert Comparison(scarce, photographs()).summary("greedy").correct > 1.2 * unbatched.correct
+    assert AnswerComparison(scarce, photographs()).summary("greedy").correct > 1.2 * unbatched.correct
     commits = Commits()
     replay(
         site([(60, 100)]),

@@ -120,7 +120,7 @@ def test_a_minute_agrees_with_shepherd(harvest_mw, load_mw):
             output_uv = source.iterate_sampling(1_000_000, round(harvest_mw * 1e6), load_na)
         volts.append(source.cnv.storage.SoC_1_n62 / 2**62 * PARTS.full_volts)
 
-    ours = np.sqrt(2 * supply.history_j[1:] / capacitor_f)
+    ours = supply.history_volts[1:]
     assert ours == pytest.approx(volts, rel=0.02)
     assert supply.ledger_j()["compute"] == pytest.approx(fed_s * load_mw / 1000, rel=0.02)
 

@@ -8,8 +8,9 @@ import pytest
 
 from specinf_host.errors import UserError
 from specinf_host.replay import Arrivals, Conditions, Deployment, Site, Trace, Views, Watch
+from specinf_host.replay.watching import VisitStudy
 from specinf_host.simulation import spans
-from specinf_host.simulation.watching import rivals, sizing
+from specinf_host.simulation.watching import rivals
 from specinf_host.simulation.watching.views import LAWN
 from support.sites import site
 
@@ -54,19 +55,35 @@ def test_a_visit_while_the_host_is_away_is_caught_late_and_not_shown():
 
 def test_the_clairvoyant_looks_least_and_misses_nothing():
     deployment = sunny()
-    comparison = rivals.Comparison(deployment, Site(deployment.trace, VISITS, PERFECT), lawn())
+    comparison = rivals.VisitComparison(deployment, Site(deployment.trace, VISITS, PERFECT), lawn())
     price, trigger, clairvoyant = map(comparison.summary, ("price", "trigger", "clairvoyant"))
     assert price.caught == trigger.caught == clairvoyant.caught == 2
     assert clairvoyant.looks < price.looks / 4 and clairvoyant.found > 0.99
 
 
-def test_the_suited_capacitor_is_small_from_empty_and_lasts_the_night_if_charged():
-    days = site([(36_000, 0.4), (50_400, 0)] * 3, "xiao-nrf52840", 10)
-    mornings = Arrivals(86_400 * np.arange(3)[:, None] + [60.0, 7200])
-    place = Site(days.trace, mornings, PERFECT)
-    assert sizing.with_suited_capacitor(days, place, lawn()).capacitor_f < 0.1
-    brief = replace(place, arrivals=Arrivals(86_400 * np.arange(3)[:, None] + [10.0, 70]))
-    assert sizing.with_suited_capacitor(days.charged(), brief, lawn()).capacitor_f >= 0.22
+def test_on_a_harvest_barely_above_sleep_the_gate_finds_more_than_any_fixed_period():
+    deployment = site([(30, 100), (4 * 3600, 0.07)], "xiao-nrf52840", 10, 0.022)
+    starts_s = np.array([900.0, 4000, 7100, 9900, 12_500])
+    place = Site(deployment.trace, Arrivals(starts_s[:, None] + [0, 1500]))
+    comparison = rivals.VisitComparison(deployment, place, lawn())
+    price, fixed = map(comparison.summary, ("price", "fixed"))
+    assert 1 - price.found < (1 - fixed.found) / 2 and price.false_alarms < 0.1
+
+
+def test_a_starter_is_chosen_just_where_a_capacitor_for_the_night_would_be_slow_to_start():
+    def suited(deployment, visit_s):
+        place = Site(deployment.trace, Arrivals(86_400 * np.arange(4)[:, None] + visit_s), PERFECT)
+        parts = VisitStudy(deployment, place, lawn()).with_suited_parts().deployment
+        return parts.capacitor_f > 0.1, parts.starter
+
+    days = site([(36_000, 0.45), (50_400, 0)] * 4, "xiao-nrf52840", 10)
+    assert suited(days, [7200.0, 9000]) == (False, False)
+    assert suited(days.charged(), [10.0, 70]) == (True, False)
+    both_s = (86_400 * np.arange(4)[:, None, None] + np.array([[10.0, 70], [7200, 9000]])).reshape(-1, 2)
+    parts = (
+        VisitStudy(days, Site(days.trace, Arrivals(both_s), PERFECT), lawn()).with_suited_parts().deployment
+    )
+    assert parts.starter and parts.capacitor_f > 0.1
 
 
 def test_footage_is_split_into_an_empty_scene_and_visitors(tmp_path):
@@ -85,7 +102,8 @@ def test_the_office_week_gives_the_published_figures(reference_data):
     """The first row of docs/benchmarks/energy.md."""
     office = reference_data / "energy/occupancy_office_datatraining.txt"
     trace = Trace.load(office, "Light", "lux")
-    deployment = Deployment.at(trace, "xiao-nrf52840", capacitor_f=0.033, panel_cm2=25)
-    summary = Watch(deployment, Site(trace, Arrivals.from_column(office, "Occupancy", trace)), lawn()).summary
-    assert summary.visits == 21 and summary.caught >= 16 and summary.median_delay_s < 0.5
+    place = Site(trace, Arrivals.from_column(office, "Occupancy", trace))
+    study = VisitStudy(Deployment.at(trace, "xiao-nrf52840", panel_cm2=25), place, lawn()).with_suited_parts()
+    summary = study.summary("price")
+    assert summary.visits == 21 and summary.caught >= 18 and summary.median_delay_s < 0.5
     assert summary.found > 0.95 and summary.false_alarms < 0.005

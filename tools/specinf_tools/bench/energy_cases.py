@@ -14,7 +14,7 @@ from specinf_host.errors import UserError
 from specinf_host.inputs.timestamps import DAY_S
 from specinf_host.inputs.trace import Trace
 from specinf_host.replay import Deployment, Scenes, replay
-from specinf_host.simulation.answers.compare import Comparison
+from specinf_host.simulation.answers.compare import AnswerComparison
 from specinf_host.simulation.power.costs import Costs
 from specinf_host.simulation.power.deployment import SHORT_TRACE_S
 from specinf_host.simulation.power.profile import Profile
@@ -82,7 +82,7 @@ def scores(
     for name in names or TRACES:
         for harvest in harvests or HARVESTS:
             deployment = _deployment(read_trace(data, name), scenes, board, harvest)
-            comparison = Comparison(deployment, scenes)
+            comparison = AnswerComparison(deployment, scenes)
             summaries = [comparison.summary(p) for p in ("price", "checkpoint", "greedy", "fixed", "bound")]
             misled = [replay(replace(deployment, cost_factor=factor), scenes) for factor in COST_ERRORS]
             yield Score(
@@ -100,7 +100,9 @@ def quick_scenes(data: Path, scenes: Scenes, names: Sequence[str]) -> Iterator[d
     """Radio power as it was recorded, with a tiny capacitor and ten scenes a second."""
     for name in names or QUICK_TRACES:
         trace = _averaged(read_trace(data, name), QUICK_PERIOD_S / STEPS_A_PERIOD)
-        comparison = Comparison(Deployment.at(trace, "reference", QUICK_PERIOD_S, QUICK_CAPACITOR_F), scenes)
+        comparison = AnswerComparison(
+            Deployment.at(trace, "reference", QUICK_PERIOD_S, QUICK_CAPACITOR_F), scenes
+        )
         for policy in ("price", "bound"):
             summary = comparison.summary(policy)
             yield {"trace": name, "policy": policy, "answered": summary.answered, "correct": summary.correct}

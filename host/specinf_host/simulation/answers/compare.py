@@ -11,7 +11,7 @@ from specinf_host.simulation.answers import rivals
 from specinf_host.simulation.answers.bound import Foresight
 from specinf_host.simulation.answers.frontier import Frontier, Point, frontier_of
 from specinf_host.simulation.answers.rivals import Habits
-from specinf_host.simulation.answers.run import PRICE, Policy, Run, replay
+from specinf_host.simulation.answers.run import PRICE, AnswerRun, Policy, replay
 from specinf_host.simulation.power.deployment import Deployment
 from specinf_host.simulation.rig import Summary
 from specinf_host.simulation.scenes import Scenes
@@ -20,7 +20,7 @@ POLICIES = ("price", "checkpoint", "greedy", "fixed", "bound")
 EXIT_PRICE_FACTORS = (1, 6)  # times the model's own price
 
 
-class Comparison:
+class AnswerComparison:
     def __init__(self, deployment: Deployment, scenes: Scenes) -> None:
         self._deployment = deployment
         self._scenes = scenes
@@ -29,9 +29,9 @@ class Comparison:
     def summary(self, name: str) -> Summary:
         return self._bound() if name == "bound" else self._replay(self._tuned(name))
 
-    def run(self, name: str, observer: Observer) -> Run:
+    def run(self, name: str, observer: Observer) -> AnswerRun:
         """The tuned policy's run. `bound` has none."""
-        return Run(self._deployment, self._scenes, observer, self._tuned(name))
+        return AnswerRun(self._deployment, self._scenes, observer, self._tuned(name))
 
     def _tuned(self, name: str) -> Policy:
         if name == "price":

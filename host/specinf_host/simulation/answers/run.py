@@ -33,10 +33,10 @@ def replay(
     deployment: Deployment, scenes: Scenes, observer: Observer | None = None, policy: Policy = PRICE
 ) -> Summary:
     """The same arguments give the same events, to `observer`, and the same summary."""
-    return Run(deployment, scenes, observer, policy).summary
+    return AnswerRun(deployment, scenes, observer, policy).summary
 
 
-class Run(Observer):
+class AnswerRun(Observer):
     """Runs as it is made, and keeps its `summary` and `course`."""
 
     def __init__(

@@ -21,7 +21,7 @@ from specinf_host.simulation.workers import Workers
 AS_GOOD = 0.99
 SPARE_CAPACITORS = 2  # tried beyond the one with which the bound needs the least panel
 
-Fit = tuple[Deployment, Summary]
+Trial = tuple[Deployment, Summary]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Goal:
         return summary.answered >= self.answered and summary.correct >= self.correct
 
 
-class Sweep:
+class PartsSearch:
     """Stock sizes up to those of `largest`. The bound rules out most, and only the rest are replayed."""
 
     def __init__(self, largest: Deployment, scenes: Scenes) -> None:
@@ -50,7 +50,7 @@ class Sweep:
         foresights = (self._foresight(capacitor_f, self.panels_cm2[-1]) for capacitor_f in self.capacitors_f)
         return math.floor(max(foresight.plan(self._cheapest).answered for foresight in foresights))
 
-    def fits(self, goal: Goal) -> list[Fit]:
+    def fits(self, goal: Goal) -> list[Trial]:
         """For each capacitor worth trying, the smallest panel that meets the goal, or else the largest."""
         searches = self._searches(goal)
         workers = max(min(len(searches), os.cpu_count() or 1), 1)
@@ -84,9 +84,9 @@ class Sweep:
         return foresight.plan(points).with_luck(frontier.sample) >= goal.correct
 
 
-def smallest(fits: list[Fit], goal: Goal) -> list[Fit]:
+def smallest(fits: list[Trial], goal: Goal) -> list[Trial]:
     """Of fits in order of capacitor, those that meet the goal with less panel than any before them."""
-    kept: list[Fit] = []
+    kept: list[Trial] = []
     for deployment, summary in fits:
         if goal.met_by(summary) and (not kept or deployment.panel_cm2 < kept[-1][0].panel_cm2):
             kept.append((deployment, summary))
@@ -96,8 +96,8 @@ def smallest(fits: list[Fit], goal: Goal) -> list[Fit]:
 def with_suited_capacitor(deployment: Deployment, scenes: Scenes) -> Deployment:
     """The smallest with which, by a quick estimate, a node would answer as many scenes as with any."""
     costs, period_s = deployment.true_costs, deployment.period_s
-    capacitors_f = np.array(capacitors_up_to(deployment.profile))
-    outlook = Outlook(deployment, np.full(len(capacitors_f), deployment.panel_cm2), capacitors_f)
+    choices = [replace(deployment, capacitor_f=size_f) for size_f in capacitors_up_to(deployment.profile)]
+    outlook = Outlook(choices)
     answer_j = scenes.cheapest_j(costs) + costs.waking_j(period_s)
     sleep_w = costs.sleep_w(period_s)
     powers_w = sleep_w, sleep_w + answer_j / period_s
@@ -105,7 +105,7 @@ def with_suited_capacitor(deployment: Deployment, scenes: Scenes) -> Deployment:
     nothing = np.zeros(len(outlook.edges_s) - 1)
     steps = outlook.steps(Needs(start_j, start_j, powers_w, powers_w), nothing, nothing)
     work = np.sum([step.on * (step.power_w - sleep_w) for step in steps], axis=0)
-    return replace(deployment, capacitor_f=float(capacitors_f[np.argmax(work >= AS_GOOD * work.max())]))
+    return choices[np.argmax(work >= AS_GOOD * work.max())]
 
 
 _adopted: tuple[Deployment, Scenes]  # in a worker, so that its searches share what the scenes remember

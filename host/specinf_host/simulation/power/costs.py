@@ -8,7 +8,7 @@ import numpy as np
 
 from specinf_host.errors import UserError
 from specinf_host.simulation.power.profile import Curve, Profile
-from specinf_node.energy.gate import PRICED_BYTES
+from specinf_node.energy.base import PRICED_BYTES
 from specinf_node.energy.integers import MOST_ENERGY
 
 # The firmware's own work beside the network, counted on the emulated Cortex-M4 with BLE's encryption.
@@ -37,6 +37,8 @@ LAYER_BYTES = 16  # around the payload
 USUAL_LAYER_BYTES = 50
 LONG_LAYER_BYTES = 300
 
+JOIN_TOLERANCE = 1.015  # of the detector, and of the node's own reading
+
 PERIODS_S = (0.05, 86_400)
 CAPACITORS_F = (1e-6, 1000)
 
@@ -63,15 +65,21 @@ class Costs:
 
     def leak_rate(self, capacitor_f: Any) -> Any:
         """The share of a store that is lost in a second, with the converter's quiescent draw."""
-        profile = self.profile
-        microamps = profile.leak_ua_per_f * capacitor_f + profile.quiescent_ua
-        siemens = 1e-6 * microamps * 2 / (profile.off_volts + profile.full_volts)
-        return np.maximum(2 * siemens / capacitor_f, 1e-12)
+        return self.own_leak_rate + self._rate(self.profile.quiescent_ua / capacitor_f)
+
+    @property
+    def own_leak_rate(self) -> float:
+        """Of a capacitor that is joined to nothing."""
+        return max(self._rate(self.profile.leak_ua_per_f), 1e-12)
+
+    def _rate(self, ua_per_f: Any) -> Any:
+        """A current is taken for a conductance, at the middle of the working voltages."""
+        return 4e-6 * ua_per_f / (self.profile.off_volts + self.profile.full_volts)
 
     @property
     def floor_volts(self) -> float:
         """Below this some kind of work browns the node out."""
-        return self.cutoff_volts(max(self.profile.active_mw, self.profile.capture_mw, self.profile.send_mw))
+        return self.cutoff_volts(self.profile.peak_mw)
 
     @property
     def instruction_j(self) -> float:
@@ -126,7 +134,7 @@ class Costs:
     def capture_j(self) -> float:
         """With the waking."""
         camera_j = self.watts(self.profile.capture_mw) * self.profile.capture_ms / 1000
-        return camera_j + WAKE_INSTRUCTIONS * self.instruction_j
+        return camera_j + (WAKE_INSTRUCTIONS + self.profile.capture_instructions) * self.instruction_j
 
     @property
     def result_j(self) -> float:
@@ -141,9 +149,9 @@ class Costs:
     @property
     def answer_s(self) -> float:
         instructions = WAKE_INSTRUCTIONS + WINDOW_INSTRUCTIONS + BROADCAST_INSTRUCTIONS + WRITE_INSTRUCTIONS
-        return (
-            self.profile.capture_ms + self.profile.broadcast_ms + instructions / self.profile.mips / 1000
-        ) / 1000
+        profile = self.profile
+        computing_s = (instructions + profile.capture_instructions) / profile.mips / 1e6
+        return (profile.capture_ms + profile.broadcast_ms) / 1000 + computing_s
 
     @property
     def watch_j(self) -> float:
@@ -220,6 +228,9 @@ def gate_costs(profile: Profile, capacitor_f: float, period_s: float) -> dict[st
     return table | {
         "floor": round((costs.floor_volts * 1000) ** 2),
         "full": round((profile.full_volts * 1000) ** 2),
+        "full_millivolts": round(profile.full_volts * 1000),
+        "join": round((max(profile.join_volts * JOIN_TOLERANCE, costs.floor_volts) * 1000) ** 2),
+        "starters": math.ceil(capacitor_f / profile.starter_f) if profile.takes_starter(capacitor_f) else 1,
         "most_layers": max(int(layers_ms / layer_ms) - 1, 0),  # that leave the answer within its period
         "boot_ms": round(profile.boot_ms),
     }

@@ -10,6 +10,7 @@ from specinf_host.inputs.link_trace import LinkTrace
 from specinf_host.inputs.trace import Trace
 from specinf_host.simulation.power.costs import Costs, check_parts
 from specinf_host.simulation.power.profile import Profile
+from specinf_host.simulation.power.starter import StarterSupply
 from specinf_host.simulation.power.supply import Supply
 
 MAX_SCENES = 40_000_000  # over a year at one a second
@@ -33,6 +34,7 @@ class Deployment:
     link: LinkTrace | None = None
     cost_factor: float = 1.0  # what the board really draws, against the profile that its gate is given
     start_volts: float = 0
+    starter: bool = False  # whether a watching node has the profile's starter beside its capacitor
 
     def __post_init__(self) -> None:
         check_parts(self.capacitor_f, self.period_s)
@@ -83,7 +85,8 @@ class Deployment:
     def parts(self) -> dict[str, float | None]:
         """As `--json` gives them."""
         panel_cm2 = self.panel_cm2 if self.trace.is_light else None
-        return {"panel_cm2": panel_cm2, "capacitor_f": self.capacitor_f, "period_s": self.period_s}
+        starter = {"starter_f": self.profile.starter_f} if self.starter else {}
+        return {"panel_cm2": panel_cm2, "capacitor_f": self.capacitor_f, "period_s": self.period_s, **starter}
 
     def carry(self, start_s: float, count: int) -> float:
         """When the link has carried a packet."""
@@ -92,7 +95,8 @@ class Deployment:
     def supply(self) -> Supply:
         trace = self.trace.refined(LEAST_SPANS)
         watts = trace.watts(self.panel_cm2, self.profile.panel_efficiency, self.profile.lux_per_w_m2)
-        return Supply(self.true_costs.profile, self.capacitor_f, trace.times_s, watts, self.start_volts)
+        kind = StarterSupply if self.starter else Supply
+        return kind(self.true_costs.profile, self.capacitor_f, trace.times_s, watts, self.start_volts)
 
 
 def stock_values(least: float, most: float) -> list[float]:

@@ -63,6 +63,7 @@ class Harvest(Mains):
     def capture(self) -> None:
         warming = not self._warm
         self._work(self._camera, (self._profile.capture_ms + self._profile.warm_up_ms * warming) / 1000)
+        self._work(self._compute, self._profile.capture_instructions * self._instruction_s)
         if warming:
             self.compute(costs.START_INSTRUCTIONS)
         self._warm = True

@@ -13,7 +13,10 @@ FORMAT = 1
 SHIPPED = Path(specinf_boards.__file__).parent / "profiles"
 BASES = ("measured", "datasheet", "assumed")
 MAX_VOLTS = 5.5  # the gate's integers hold the square of this in millivolts
-MAY_BE_ZERO = ("warm_up_ms", "connect_ms", "quiescent_ua", "cold_volts", "leak_ua_per_f", "series_ohms")
+MAY_BE_ZERO = (
+    *("warm_up_ms", "connect_ms", "capture_instructions", "quiescent_ua", "cold_volts"),
+    *("leak_ua_per_f", "series_ohms", "starter_f", "detector_ua"),
+)
 
 Curve = tuple[tuple[float, float], ...]  # milliwatts and efficiency
 
@@ -60,6 +63,10 @@ class Profile:
     broadcast_ms: float = 36  # three advertising events
     broadcast_mw: float = 0  # 0 for as much as `send_mw`
     write_bytes_per_s: float = 100_000  # to flash, at `active_mw`; an erase counts as 4,096 bytes
+    capture_instructions: float = 0  # of the drivers, in a turn that captures, beyond `capture_mw`
+    starter_f: float = 0  # a small capacitor that may start a watching node; 0 if the board takes none
+    join_volts: float = 0  # above which the main capacitor is joined to it
+    detector_ua: float = 0  # of the switch between them
     trigger_pin: str = "PIN"  # for `flash --trigger`; empty if no pin can end the board's deep sleep
 
     @classmethod
@@ -72,11 +79,23 @@ class Profile:
         profile = cls(Path(name).stem, sources=sources, **figures)
         if not profile.cold_volts < profile.off_volts < profile.on_volts <= profile.full_volts <= MAX_VOLTS:
             raise UserError(f"{name}: make cold_volts < off_volts < on_volts <= full_volts <= {MAX_VOLTS}")
-        peak_amps = max(profile.active_mw, profile.capture_mw, profile.send_mw) / 1000 / profile.off_volts
-        peak_amps /= profile.buck_efficiency[-1][1]
+        if not profile.on_volts < profile.join_volts < profile.full_volts:
+            profile = replace(profile, starter_f=0)  # it could not work between such thresholds
+        peak_amps = profile.peak_mw / 1000 / profile.off_volts / profile.buck_efficiency[-1][1]
         if peak_amps * profile.series_ohms >= profile.on_volts - profile.off_volts:
             raise UserError(f"{name}: the drop across series_ohms would brown out every boot: lower it")
         return profile
+
+    @property
+    def peak_mw(self) -> float:
+        return max(self.active_mw, self.capture_mw, self.send_mw)
+
+    def takes_starter(self, capacitor_f: float) -> bool:
+        """A capacitor that is hardly larger than the starter starts about as soon."""
+        return 0 < 2 * self.starter_f < capacitor_f
+
+    def with_detector(self) -> "Profile":
+        return replace(self, quiescent_ua=self.quiescent_ua + self.detector_ua)
 
     def costing(self, factor: float) -> "Profile":
         """The profile of a board that draws `factor` times what this one says."""

@@ -43,9 +43,8 @@ class Supply:
 
         self.now_s = 0.0
         self.stored_j = self.joules(volts)
-        self.history_j = np.full(
-            len(times_s), self.stored_j
-        )  # the store at each of `times_s` that has passed
+        self.history_volts = np.full(len(times_s), float(volts))  # at each of `times_s` that has passed
+        self._connected_f = capacitor_f
         self._span = 0
         # A memoryview's items are plain floats, which are several times quicker than NumPy's.
         self._ends_s: Any = np.append(times_s[1:], inf).data
@@ -58,7 +57,7 @@ class Supply:
 
     @property
     def volts(self) -> float:
-        return sqrt(2 * self.stored_j / self.capacitor_f)
+        return sqrt(2 * self.stored_j / self._connected_f)
 
     @property
     def ended(self) -> bool:
@@ -81,7 +80,7 @@ class Supply:
         stop_s = start_s + duration_s
         if self.stored_j <= load.cutoff_j:
             return duration_s
-        series_w = load.store_w**2 * self.profile.series_ohms * self.capacitor_f / (2 * self.stored_j)
+        series_w = load.store_w**2 * self.profile.series_ohms * self._connected_f / (2 * self.stored_j)
         self._run(load.store_w + series_w, stop_s if stop_s < self.end_s else self.end_s, load.cutoff_j, inf)
         fed_s = self.now_s - start_s
         self._used_j[load.account] += load.board_w * fed_s
@@ -152,5 +151,5 @@ class Supply:
             now_s, stored_j = next_s, after_j
             if now_s == span_end_s:
                 span += 1
-                self.history_j[span] = stored_j
+                self.history_volts[span] = sqrt(2 * stored_j / self._connected_f)
         self.now_s, self.stored_j, self._span = now_s, stored_j, span

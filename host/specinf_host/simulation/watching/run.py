@@ -41,15 +41,17 @@ class WatchSummary(Summary):
 
 
 @dataclass(frozen=True)
-class Policy:
-    """`gate` takes a model, a period in ms, the costs, whether there is a trigger, and a true clock."""
+class Schedule:
+    """A way to decide when to look. `gate` takes a model, a period in ms, the costs, whether there is a
+    trigger, and a true clock.
+    """
 
     name: str
     gate: Callable[[Any, int, dict[str, int], bool, Mains], WatchGate]
     uses_trigger: bool = True
 
 
-PRICE = Policy(
+PRICE = Schedule(
     "price", lambda model, period_ms, costs, trigger, _: WatchGate(model, period_ms, costs, trigger)
 )
 
@@ -67,7 +69,7 @@ class Watch(Observer):
         site: Site,
         views: Views,
         observer: Observer | None = None,
-        policy: Policy = PRICE,
+        policy: Schedule = PRICE,
     ) -> None:
         self.site, self._views = site, views
         self.looks_s: list[float] = []

@@ -7,21 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from specinf_host.fusion import Settings
 from specinf_host.inputs.timestamps import DAY_S
 from specinf_host.simulation import spans
-from specinf_host.simulation.power.costs import gate_costs
+from specinf_host.simulation.power.costs import CALL_S, gate_costs
 from specinf_host.simulation.power.deployment import Deployment, capacitors_up_to, panels_up_to
 from specinf_host.simulation.power.outlook import Needs, Outlook
 from specinf_host.simulation.watching.run import Watch, WatchSummary
 from specinf_host.simulation.watching.site import Site
 from specinf_host.simulation.watching.views import Views
-from specinf_node.energy.watching import EMPTY, GUARDED_MS, LONG_VISIT_MS, OCCUPIED, WatchGate
+from specinf_node.energy.watching import EMPTY, OCCUPIED, USEFUL_MS, WatchGate
 
 PERIODS_S = (1, 2, 5, 10, 20, 60)
-LOOKS_IN_A_SHORT_VISIT = 3
+LOOKS_IN_A_SHORT_VISIT = 1.5
 LOOKS_FOR_AN_ARRIVAL = 6  # with its leaving
 LOOKS_FOR_A_FALSE_TRIGGER = 2
 USUAL_GOAL = 0.9  # of what the light allows
+MOST_FALSE_ALARMS = 0.02
+QUICK_LOOK_S = 0.5
+PICTURE_BYTES = 2000
 LEAST_REFILLS = 3
 AS_GOOD = 0.005  # parts whose scores are this close
 ESTIMATE_ERROR = 0.02  # parts whose estimate falls this short of the goal are still replayed
@@ -38,10 +42,12 @@ class Shares(NamedTuple):
         return self.caught >= goal.caught - 1e-9 and self.found >= goal.found - 1e-9
 
 
-def in_light(site: Site, share: float = 1) -> Shares:
-    """The most that any parts could give, or a share of that."""
-    visible = spans.total_s(site.visible_s) / (spans.total_s(site.occupied_s) or 1)
-    return Shares(share * float(site.in_light.mean()), share * visible)
+def in_light(site: Site, share: float = 1, after_s: float = 0) -> Shares:
+    """The most that any node could give if it started then, or a share of that."""
+    visible_s = site.visible_s.clip(min=after_s)
+    visible_s = visible_s[visible_s[:, 1] > after_s]
+    caught = float(np.mean(spans.overlaps_s(visible_s, site.visits_s) > 0))
+    return Shares(share * caught, share * spans.total_s(visible_s) / (spans.total_s(site.occupied_s) or 1))
 
 
 def shares_of(summary: WatchSummary) -> Shares:
@@ -60,14 +66,31 @@ class Fit:
     deployment: Deployment
     shares: Shares
     summary: WatchSummary
+    most_false_alarms: float
     week_start_s: float | None = None
+
+    def meets(self, goal: Shares) -> bool:
+        return self.shares.reach(goal) and self.summary.false_alarms <= self.most_false_alarms
+
+
+def most_false_alarms(site: Site) -> float:
+    """The share of empty time that is acceptable, with what the host's hold adds to every visit."""
+    empty_s = site.trace.duration_s - spans.total_s(site.occupied_s)
+    return MOST_FALSE_ALARMS + len(site.occupied_s) * Settings.hold_s / (empty_s or 1)
 
 
 def suited_periods_s(site: Site) -> list[float]:
-    """The longest that gives short visits a few looks; and shorter ones, if only looks can find a visit."""
+    """The longest that fits in the short visits; and shorter ones, if only looks can find a visit."""
     short_s = np.quantile(np.diff(site.visits_s), 0.1)
     periods_s: list[float] = [s for s in PERIODS_S[::-1] if s <= max(short_s / LOOKS_IN_A_SHORT_VISIT, 1)]
     return periods_s[: 1 if site.conditions.trigger else 3]
+
+
+def with_suited_period(deployment: Deployment, site: Site) -> Deployment:
+    """With no trigger, the board's usual period could let a visit fall between two looks."""
+    if site.conditions.trigger:
+        return deployment
+    return replace(deployment, period_s=min(deployment.period_s, suited_periods_s(site)[0]))
 
 
 def best_for_each_panel(
@@ -77,46 +100,39 @@ def best_for_each_panel(
     panels_cm2: Sequence[float],
     capacitors_f: Sequence[float],
     periods_s: Sequence[float],
+    starter: bool | None = None,
 ) -> list[Estimate]:
-    """With the first period and capacitor that are as good as any."""
-    choices = list(itertools.product(panels_cm2, periods_s, capacitors_f))
-    caught, found, prompt = _Prospects(deployment, site, views, choices).totals()
-    if deployment.start_volts:
-        caught, found, prompt = np.array([caught, found, prompt]) * _refills(deployment, choices)
+    """With the first parts that are as good as any. Unless told, it takes a starter only if that helps."""
+    takes_starter = deployment.profile.takes_starter
+    stores = [(size_f, False) for size_f in capacitors_f if not (starter and takes_starter(size_f))]
+    stores += [(size_f, True) for size_f in capacitors_f if starter is not False and takes_starter(size_f)]
+    choices = [
+        replace(deployment, panel_cm2=panel_cm2, period_s=period_s, capacitor_f=size_f, starter=started)
+        for panel_cm2, period_s, (size_f, started) in itertools.product(panels_cm2, periods_s, stores)
+    ]
+    caught, found, prompt = _Prospects(site, views, choices).totals() * _refills(choices)
     scores = (caught + found + prompt).reshape(len(panels_cm2), -1) / 3
     firsts = (scores >= scores.max(axis=1, keepdims=True) - AS_GOOD).argmax(axis=1)
-    estimates = []
-    for index in np.arange(len(panels_cm2)) * scores.shape[1] + firsts:
-        parts = dict(zip(("panel_cm2", "period_s", "capacitor_f"), choices[index], strict=True))
-        estimates.append(
-            Estimate(replace(deployment, **parts), Shares(float(caught[index]), float(found[index])))
-        )
-    return estimates
+    return [
+        Estimate(choices[index], Shares(float(caught[index]), float(found[index])))
+        for index in np.arange(len(panels_cm2)) * scores.shape[1] + firsts
+    ]
 
 
-def with_suited_capacitor(deployment: Deployment, site: Site, views: Views) -> Deployment:
-    sizes = [deployment.panel_cm2], capacitors_up_to(deployment.profile), [deployment.period_s]
-    return best_for_each_panel(deployment, site, views, *sizes)[0].deployment
-
-
-def lasting(deployment: Deployment, site: Site, views: Views) -> Estimate:
-    """What the same panel would do with a capacitor that was charged first."""
-    sizes = [deployment.panel_cm2], capacitors_up_to(deployment.profile), [deployment.period_s]
-    return best_for_each_panel(deployment.charged(), site, views, *sizes)[0]
-
-
-def _refills(deployment: Deployment, choices: Sequence[tuple[float, float, float]]) -> np.ndarray:
+def _refills(choices: Sequence[Deployment]) -> np.ndarray:
     """Whether each panel could fill its capacitor a few times over. If not, a first charge is a battery."""
-    panels_cm2, _, capacitors_f = np.transpose(choices)
-    empty = replace(deployment, start_volts=0)
-    offered_j = empty.supply().offered_j * panels_cm2 / deployment.panel_cm2
-    return offered_j >= LEAST_REFILLS * capacitors_f / 2 * deployment.start_volts**2
+    joules_a_cm2 = replace(choices[0], start_volts=0, panel_cm2=1).supply().offered_j
+    return np.array(
+        [joules_a_cm2 * c.panel_cm2 >= LEAST_REFILLS * c.capacitor_f / 2 * c.start_volts**2 for c in choices]
+    )
 
 
-def ladder(largest: Deployment, site: Site, views: Views, periods_s: Sequence[float]) -> list[Estimate]:
+def ladder(
+    largest: Deployment, site: Site, views: Views, periods_s: Sequence[float], starter: bool | None = None
+) -> list[Estimate]:
     """For each stock panel up to that of `largest`, the best of the parts up to its others."""
     capacitors_f = capacitors_up_to(largest.profile, largest.capacitor_f)
-    return best_for_each_panel(largest, site, views, panels_up_to(largest), capacitors_f, periods_s)
+    return best_for_each_panel(largest, site, views, panels_up_to(largest), capacitors_f, periods_s, starter)
 
 
 def worth_replaying(estimates: list[Estimate], goal: Shares) -> list[Estimate]:
@@ -134,44 +150,45 @@ def check(estimate: Estimate, site: Site, views: Views) -> Fit:
     deployment = estimate.deployment
     if site.trace.duration_s <= LONGEST_REPLAY_S:
         summary = Watch(deployment, site, views).summary
-        return Fit(deployment, shares_of(summary), summary)
-    parts = [(deployment.panel_cm2, deployment.period_s, deployment.capacitor_f)]
-    start_s, volts = _Prospects(deployment, site, views, parts).hardest_week()
+        return Fit(deployment, shares_of(summary), summary, most_false_alarms(site))
+    start_s, volts = _Prospects(site, views, [deployment]).hardest_week()
     week = site.part(start_s, start_s + WEEK_S)
     in_week = replace(deployment, trace=week.trace, start_volts=volts)
     summary = Watch(in_week, week, views).summary
-    hoped = _Prospects(in_week, week, views, parts).totals()[:2, 0]
+    hoped = _Prospects(week, views, [in_week]).totals()[:2, 0]
     corrections = np.minimum(np.divide(shares_of(summary), np.maximum(hoped, 1e-9)), 1)
-    return Fit(deployment, Shares(*(corrections * estimate.shares).tolist()), summary, start_s)
+    shares = Shares(*(corrections * estimate.shares).tolist())
+    return Fit(deployment, shares, summary, most_false_alarms(week), start_s)
 
 
 class _Prospects:
-    """What the outlook for some panels, periods and capacitors means for a site's visits."""
+    """What the outlook for some choices of parts means for a site's visits."""
 
-    def __init__(
-        self, deployment: Deployment, site: Site, views: Views, choices: Sequence[tuple[float, float, float]]
-    ) -> None:
-        panels_cm2, periods_s, capacitors_f = np.transpose(choices)
-        self._outlook = Outlook(deployment, panels_cm2, capacitors_f)
+    def __init__(self, site: Site, views: Views, choices: Sequence[Deployment]) -> None:
+        self._outlook = Outlook(choices)
         edges_s = self._outlook.edges_s
-        costs, trigger = deployment.true_costs, site.conditions.trigger
+        costs, trigger, useful_s = choices[0].true_costs, site.conditions.trigger, USEFUL_MS / 1000
 
-        rules = {size: _gate_rules(deployment, size, views, trigger) for size in set(capacitors_f)}
-        reserve_j, empty_s, occupied_s = np.transpose([rules[size] for size in capacitors_f])
+        stores = {(choice.capacitor_f, choice.starter): choice for choice in choices}
+        rules = {store: _gate_rules(choice, views, trigger) for store, choice in stores.items()}
+        reserve_j, empty_s, occupied_s = np.transpose([rules[c.capacitor_f, c.starter] for c in choices])
         region_j = costs.region_j + sum(views.kernels.STAGE_INSTRUCTIONS[-1][:2]) * costs.instruction_j
-        self._sleep_w, self._look_j = (
-            costs.sleep_w(LONG_VISIT_MS / 1000),
-            costs.watch_j + costs.waking_j(LONG_VISIT_MS / 1000),
-        )
-        quickest_s = np.maximum(periods_s, [[GUARDED_MS / 1000 * trigger], [LONG_VISIT_MS / 1000]])
+        self._sleep_w, self._look_j = costs.sleep_w(useful_s), costs.watch_j + costs.waking_j(useful_s)
+        call_j = costs.connect_j * (not costs.reboots(useful_s))  # a boot has paid for its own
+
+        def powers_w(look_j: float, longest_s: np.ndarray, useful_s: float) -> tuple[np.ndarray, np.ndarray]:
+            shortest_s = np.maximum([choice.period_s for choice in choices], useful_s)
+            least_w, most_w = (
+                self._sleep_w + look_j / gap_s + call_j / np.maximum(gap_s, CALL_S)
+                for gap_s in (np.maximum(longest_s, shortest_s), shortest_s)
+            )
+            return least_w, most_w
+
         self._needs = Needs(
             costs.boot_j + costs.start_j + 2 * (costs.watch_j + region_j),
             reserve_j,
-            tuple(self._sleep_w + self._look_j / np.maximum(gap_s, quickest_s[0]) for gap_s in (empty_s, 0)),
-            tuple(
-                self._sleep_w + (self._look_j + region_j) / np.maximum(gap_s, quickest_s[1])
-                for gap_s in (occupied_s, 0)
-            ),
+            powers_w(self._look_j, empty_s, useful_s * trigger),
+            powers_w(self._look_j + region_j, occupied_s, useful_s),
         )
 
         seen_s = site.visits_s[site.in_light]
@@ -179,8 +196,10 @@ class _Prospects:
         arrivals = np.histogram(seen_s[:, 0], edges_s)[0]
         false_triggers = site.conditions.false_triggers * trigger * edges_s[1] / DAY_S
         self._busy = visible_s / edges_s[1]
-        self._events_j = arrivals * (self._look_j + LOOKS_FOR_AN_ARRIVAL * (costs.watch_j + region_j))
-        self._events_j += false_triggers * LOOKS_FOR_A_FALSE_TRIGGER * self._look_j
+        quick_look_j = costs.watch_j + region_j + QUICK_LOOK_S * costs.sleep_w(QUICK_LOOK_S)
+        picture_j = call_j + PICTURE_BYTES * costs.layer_byte_j
+        self._events_j = arrivals * (self._look_j + LOOKS_FOR_AN_ARRIVAL * quick_look_j + picture_j)
+        self._events_j += false_triggers * (LOOKS_FOR_A_FALSE_TRIGGER * self._look_j + call_j)
         # A visit is caught if the node is on for some of it, which its middle stands for.
         middles = np.histogram(seen_s.mean(axis=1), edges_s)[0]
         count, total_s = max(len(site.visits_s), 1), spans.total_s(site.occupied_s) or 1
@@ -221,8 +240,11 @@ class _Prospects:
             yield weights[:, None] * step.on * chances, step.volts
 
 
-def _gate_rules(deployment: Deployment, capacitor_f: float, views: Views, trigger: bool) -> tuple[float, ...]:
+def _gate_rules(deployment: Deployment, views: Views, trigger: bool) -> tuple[float, ...]:
     """The gate's own reserve, and its gaps at that level for an empty and an occupied scene."""
-    gate = WatchGate(views.kernels, 1000, gate_costs(deployment.profile, capacitor_f, 1), trigger)
-    gaps_s = (gate.bearable_ms(gate.reserve, scene) / 1000 for scene in (EMPTY, OCCUPIED))
-    return gate.reserve * capacitor_f / 2e6, *gaps_s
+    table = gate_costs(deployment.profile, deployment.capacitor_f, 1)
+    gate = WatchGate(views.kernels, 1000, table, trigger)
+    # The gate counts on no more than a starter below the joining voltage, even if there is none.
+    uncounted = (table["join"] - table["floor"]) * (1 - 1 / table["starters"]) * (not deployment.starter)
+    gaps_s = (gate.routine_ms(gate.reserve, scene) / 1000 for scene in (EMPTY, OCCUPIED))
+    return (gate.reserve + uncounted) * deployment.capacitor_f / 2e6, *gaps_s
