@@ -15,9 +15,7 @@ from specinf_node.vision.scanner import VIEW_HEIGHT, VIEW_WIDTH
 
 PERIOD_S = 0.5
 VIEW_SIZE = (VIEW_WIDTH, VIEW_HEIGHT)
-LONGEST_GAP_S = (
-    3600  # between a video's frames; a damaged timestamp would otherwise give captures without end
-)
+LONGEST_GAP_S = 3600  # between frames; a damaged timestamp would otherwise give captures without end
 LARGEST_PICTURE = 640  # along the longer side
 
 
@@ -54,12 +52,15 @@ class Footage:
 
     def _images(self) -> Iterator[tuple[Image.Image, Any]]:
         self.skipped = []
-        for file, taken_s in images.in_time_order(images.image_files(self.path)):
+        files = images.image_files(self.path)
+        numbers_restart = len({file.name for file in files}) < len(files)  # in each folder of a camera's card
+        for file, taken_s in images.in_time_order(files, folders_first=numbers_restart):
             picture = images.open_picture(file, LARGEST_PICTURE // 2)
             if picture is None:
                 self.skipped.append(file)
             else:
-                yield picture.convert("RGB").resize(_fitted(*picture.size), Image.Resampling.BOX), taken_s
+                size = images.fitted(*picture.size, LARGEST_PICTURE)
+                yield picture.convert("RGB").resize(size, Image.Resampling.BOX), taken_s
 
     def _frames(self) -> Iterator[tuple[Image.Image, Any]]:
         import av
@@ -67,9 +68,7 @@ class Footage:
         try:
             with av.open(str(self.path)) as video:
                 for frame in _sampled(video, self.period_s):
-                    width, height = _fitted(frame.width, frame.height)
-                    picture = frame.to_image(width=width, height=height, interpolation="AREA")
-                    yield picture.rotate(frame.rotation, expand=True), None
+                    yield images.video_picture(frame, video.streams.video[0], LARGEST_PICTURE), None
         except (av.FFmpegError, IndexError):
             raise UserError(f"{self.path} is damaged or is no video: save it as MP4") from None
 
@@ -110,8 +109,3 @@ def _sampled(video: Any, period_s: float) -> Iterator[Any]:
     while shown is not None and taken * period_s < time_s + frame_s - slack_s:
         taken += 1
         yield shown
-
-
-def _fitted(width: int, height: int) -> tuple[int, int]:
-    scale = min(LARGEST_PICTURE / max(width, height), 1)
-    return max(round(width * scale), 1), max(round(height * scale), 1)

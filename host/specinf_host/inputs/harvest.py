@@ -7,25 +7,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from specinf_host.errors import UserError
-from specinf_host.inputs.tables import Table, words
+from specinf_host.inputs.tables import Table, named, words
 
 MAX_IRRADIANCE = 3000  # W/m2: twice the sun's above the air
 QUANTITIES = ("W", "W/m2", "lux", "V")  # in the order in which a column is preferred
 
-NO_READING = (
-    -99.9,
-    -99.99,
-    -999,
-    -999.9,
-    -999.99,
-    -6999,
-    -7999,
-    -9999,
-    -9999.9,
-    -99999,
-)  # as loggers mark it
+# As loggers mark it.
+NO_READING = (-99.9, -99.99, -999, -999.9, -999.99, -6999, -7999, -9999, -9999.9, -99999)
 
-_SENSOR_COLUMNS = ("entity id", "entity", "sensor", "sensor id", "device", "device id", "field")
+_SENSOR_COLUMNS = (
+    "entity id",
+    "entity",
+    "sensor",
+    "sensor id",
+    "device",
+    "device id",
+    "location id",
+    "field",
+)
 _GLOBAL_WORDS = {"ghi", "global", "gh", "shortwave", "allsky"}
 _NASA_GLOBAL = "ALLSKY_SFC_SW_DWN"
 _NASA_UNITS = {"(Wh/m^2)": 1.0, "(W/m^2)": 1.0, "(MJ/hr)": 1e6 / 3600}  # of hourly rows, in W/m2
@@ -45,6 +44,7 @@ class Unit:
     @classmethod
     def named_in(cls, text: str) -> "Unit | None":
         """The unit that ends a column's name, such as "p_mpp_W" or "GHI (W/m^2)"."""
+        text = text.partition("(LGR S/N")[0]  # HOBO's loggers add their serial number
         found = _UNIT.search(unicodedata.normalize("NFKC", text).casefold())
         if found is None:
             return None
@@ -56,25 +56,25 @@ class Unit:
         )
 
 
-def of_one_sensor(table: Table, column: str | None) -> tuple[Table, str | None]:
+def of_one_sensor(table: Table, column: str | None, option: str) -> tuple[Table, str | None]:
     """Where a column says whose each row is, keep one sensor's. `column` is used up if it names that one."""
     whose = next(
-        (index for index, name in enumerate(table.names) if " ".join(words(name)) in _SENSOR_COLUMNS), None
+        (at for at, name in enumerate(table.names) if " ".join(words(name)) in _SENSOR_COLUMNS), None
     )
-    if whose is None or table.is_numeric(whose):
+    if whose is None or (table.is_numeric(whose) and "id" not in words(table.names[whose])):
         return table, column
-    owners = np.array(table.texts(whose))
-    sensors = list(dict.fromkeys(owners.tolist()))
-    named = [sensor for sensor in sensors if column and words(column) == words(sensor)]
-    named = named or [sensor for sensor in sensors if column and set(words(column)) <= set(words(sensor))]
-    if len(named) != 1 and len(sensors) > 1:
+    owners = table.cells[whose].ffill().fillna("").str.strip()
+    sensors = owners.unique().tolist()
+    found = named(column, sensors) if column else []
+    if len(sensors) > 1 and len(found) != 1:
         choices = "; ".join(sensors[:12])
-        raise UserError(f"{table.path} has rows of several entities: add --column with one of: {choices}")
-    sensor = (named or sensors)[0]
+        raise UserError(f"{table.path} has rows of several entities: add {option} with one of: {choices}")
+    sensor = sensors[found[0] if found else 0]
     # Home Assistant leaves units out, but keeps all illuminance in lux.
     is_lux = {"illuminance", "lux"} & set(words(sensor))
     names = [f"{name} (lux)" if is_lux and words(name) == ["state"] else name for name in table.names]
-    return replace(table.where(owners == sensor), names=names), None if named else column
+    is_used = found and (len(sensors) > 1 or not sensor.isdecimal())
+    return replace(table.where(owners == sensor), names=names), None if is_used else column
 
 
 def logs_changes(table: Table) -> bool:
@@ -89,7 +89,11 @@ def read_values(
     unit = Unit.named_in(unit_name) if unit_name else None
     if unit_name and (unit is None or unit.quantity not in QUANTITIES):
         raise UserError(f"--unit {unit_name} is unknown: give W, mW, uW, W/m2, uW/cm2, lux or V")
-    index = _named_column(table, others, column) if column else _evident_column(table, others, units, unit)
+    index = (
+        named_column(table, others, column, "--column")
+        if column
+        else _evident_column(table, others, units, unit)
+    )
     unit = unit or units.get(index)
     if unit is None or unit.quantity not in QUANTITIES:
         raise UserError(
@@ -125,16 +129,16 @@ def _unit_of(table: Table, column: int) -> Unit | None:
     return Unit.named_in(name)
 
 
-def _named_column(table: Table, others: list[int], column: str) -> int:
+def named_column(table: Table, others: list[int], column: str, option: str) -> int:
+    """The one of `others` that a user means by a name, or by a number from 1."""
     if column.isdecimal():
         found = [int(column) - 1]
     else:
-        found = [index for index in others if words(table.names[index]) == words(column)]
-        found = found or [index for index in others if set(words(column)) <= set(words(table.names[index]))]
+        found = [others[place] for place in named(column, [table.names[index] for index in others])]
         found = [index for index in found if Unit.named_in(table.names[index])] or found
     if len(found) != 1 or found[0] not in others:
         raise UserError(
-            f"--column {column} does not pick one column of values: give {_listed(table, others)}"
+            f"{option} {column} does not pick one column of values: give {_listed(table, others)}"
         )
     return found[0]
 

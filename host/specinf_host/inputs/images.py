@@ -1,7 +1,6 @@
 """Reads users' images as they come, and frames them as the node's camera would."""
 
 import re
-import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,17 +9,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from specinf_host.errors import UserError
-from specinf_host.inputs.names import class_name
+from specinf_host.inputs.names import class_name, folded
 
 MOST_IMAGES = 500_000
 MOST_DECODED_PIXELS = 100_000_000
 Image.MAX_IMAGE_PIXELS = 250_000_000  # phones take 200 million, and only a fraction of a JPEG's is decoded
-VIDEO_SUFFIXES = {".avi", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"}
+VIDEO_SUFFIXES = {".3gp", ".avi", ".flv", ".h264", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4"}
+VIDEO_SUFFIXES |= {".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"}
 # Pillow also hands EPS and the like to outside programs; users' folders get no such power.
 FORMATS = ["AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"]
 SPLIT_OF_FOLDER = {
@@ -44,8 +45,8 @@ class Images:
 
     def labels_among(self, classes: Sequence[str]) -> list[str | None]:
         """Each image's label as `classes` spell it, or None if it is not one of them."""
-        spellings = {_folded(name): name for name in classes} | {name: name for name in classes}
-        known = {name: spellings.get(name) or spellings.get(_folded(name)) for name in self.classes}
+        spellings = {folded(name): name for name in classes} | {name: name for name in classes}
+        known = {name: spellings.get(name) or spellings.get(folded(name)) for name in self.classes}
         return [label and known[label] for label in self.labels]
 
 
@@ -86,12 +87,14 @@ def folder_labels(folder: Path, files: Iterable[Path]) -> list[str | None]:
     return [_class_of(file.relative_to(folder), splits, spellings) for file in files]
 
 
-def in_time_order(files: Iterable[Path]) -> list[tuple[Path, float | None]]:
+def in_time_order(files: Iterable[Path], folders_first: bool = False) -> list[tuple[Path, float | None]]:
     """Files in the order of their capture, whatever their folders, each with its time in seconds.
 
     That is by EXIF if every image has a time there. Otherwise it is by name, with 9 before 10, and no times.
     """
-    by_name = sorted(files, key=lambda file: (_natural(file.name), _natural(str(file))))
+    by_name = sorted(
+        files, key=lambda file: ([] if folders_first else _natural(file.name), _natural(str(file)))
+    )
     times: dict[Path, float | None] = {}
     for file in by_name:
         with suppress(*UNREADABLE), Image.open(file, formats=FORMATS) as image:
@@ -113,6 +116,19 @@ def open_picture(path: Path, least_side: int) -> Image.Image | None:
             return _opaque(ImageOps.exif_transpose(image))
     except UNREADABLE:
         return None
+
+
+def video_picture(frame: Any, stream: Any, longest: int) -> Image.Image:
+    """A decoded frame as a player would show it, upright and with square pixels."""
+    width, height = fitted(frame.width * (stream.sample_aspect_ratio or 1), frame.height, longest)
+    return frame.to_image(width=width, height=height, interpolation="AREA").rotate(
+        frame.rotation, expand=True
+    )
+
+
+def fitted(width: float, height: float, longest: int) -> tuple[int, int]:
+    scale = min(longest / max(width, height), 1)
+    return max(round(width * scale), 1), max(round(height * scale), 1)
 
 
 def framed(image: Image.Image, shape: Shape) -> np.ndarray:
@@ -205,12 +221,7 @@ def _class_of(relative: Path, splits: set[str], spellings: dict[str, str]) -> st
     if not folders:
         return None
     name = class_name(folders[0].strip())
-    return spellings.setdefault(_folded(name), name)
-
-
-def _folded(name: str) -> str:
-    """`Cat` and `cat` are one class, and so are the two ways in which systems store an `ä`."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    return spellings.setdefault(folded(name), name)
 
 
 def _read_arrays(path: Path, shape: Shape) -> Images:
@@ -239,10 +250,11 @@ def _video_frames(path: Path, shape: Shape) -> Iterator[np.ndarray]:
 
     try:
         with av.open(str(path)) as video:
-            count = 0
+            count, stream = 0, video.streams.video[0]
+            _require_few(stream.frames, path)
             for count, frame in enumerate(video.decode(video=0), 1):
                 _require_few(count, path)
-                yield framed(frame.to_image().rotate(frame.rotation, expand=True), shape)
+                yield framed(video_picture(frame, stream, 8 * max(shape)), shape)
             if not count:
                 raise UserError(f"{path} holds no frame: give another video")
     except (av.FFmpegError, IndexError):

@@ -8,6 +8,7 @@ import numpy as np
 
 from specinf_host.errors import UserError
 from specinf_host.inputs.tables import read_table
+from specinf_host.inputs.timestamps import TIME_NAMES, read_offsets_s
 
 MAHIMAHI_PACKET_BYTES = 1500
 BYTES_PER_MEGABIT = 125_000
@@ -29,9 +30,11 @@ class LinkTrace:
             times_s = np.append(times_ms[0] - 1, times_ms) / 1000
             amounts = packets * MAHIMAHI_PACKET_BYTES
         else:
-            times_s, rates = table.numbers(0), table.numbers(1)
+            when = table.find(*TIME_NAMES, "seconds", "sec") or 0
+            rate = table.find("rate", "throughput", "mbps", "mbit") or int(when == 0)
+            times_s, rates = read_offsets_s(table, when), table.numbers(rate)
             if (rates < 0).any():
-                raise table.error(int(rates.argmin()), 1, "is negative: give rates in Mbit/s")
+                raise table.error(int(rates.argmin()), rate, "is negative: give rates in Mbit/s")
             order = np.argsort(times_s, kind="stable")
             times_s = times_s[order]
             amounts = np.diff(times_s) * rates[order][:-1] * BYTES_PER_MEGABIT

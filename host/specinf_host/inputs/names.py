@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -33,6 +34,11 @@ def folder_name(label: str) -> str:
     if not 0 < len(name.encode()) <= LONGEST_FOLDER_BYTES:
         raise UserError(f"no folder can be named after the label {label!r}: give it a shorter one")
     return name
+
+
+def folded(label: str) -> str:
+    """`Cat`, `cat` and `cat.` are one class, and so are the ways in which systems store an `ä`."""
+    return unicodedata.normalize("NFKC", label).strip().casefold().removesuffix(".")
 
 
 def class_name(folder: str) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 from specinf_host.errors import UserError
 from specinf_host.inputs.harvest import logs_changes, of_one_sensor, read_values
 from specinf_host.inputs.tables import Table, parse_table, read_text
-from specinf_host.inputs.timestamps import DAY_S, read_times, without_summer_time
-from specinf_host.inputs.weather import read_weather, weather_kind
+from specinf_host.inputs.timestamps import DAY_S, read_regular_times
+from specinf_host.inputs.weather import read_weather, site_ahead_s, sunlight_table, weather_kind
 
 UNDATED_DAY = date(2024, 1, 1)
 GAP_STEPS = 2.5  # a pause longer than this many of the usual steps is a gap
@@ -28,6 +28,7 @@ class Trace:
     gaps_s: tuple[tuple[float, float], ...] = ()  # start and end
     clock_s: float = 0  # the time of day at which it starts
     first_day: date | None = None  # if its rows have dates
+    utc_offset_s: float | None = None  # of its clock, if its rows give that
 
     @classmethod
     def load(
@@ -44,17 +45,21 @@ class Trace:
         # A user who names a column wants it, and only an EPW file is no table of named columns.
         if (kind := weather_kind(text)) and (kind == "EPW" or not column):
             return cls._of(path, *_merged(*read_weather(path, text, kind)), "W/m2")
-        table, column = of_one_sensor(parse_table(path, text), column)
+        table, column = of_one_sensor(parse_table(path, sunlight_table(text)), column, "--column")
         if len(table) < 2:
             raise UserError(f"{path} has one row: give two or more, each with a time and a value")
-        times_s, time_columns, on_clock = read_times(table, time_unit)
+        (times_s, on_clock, offset_s), time_columns = read_regular_times(table, time_unit)
         others = [index for index in range(len(table.names)) if index not in time_columns]
         if not others:
             raise UserError(f"{path} has nothing but times: give it a column of light or power")
         values, quantity = read_values(table, others, column, unit, load_ohms)
-        times_s = without_summer_time(times_s) if on_clock else times_s - times_s.min()
+        if not on_clock:
+            times_s = times_s - times_s.min()
+        elif offset_s is None:
+            times_s = times_s + site_ahead_s(text)
         times_s, values = _in_order(table, time_columns[0], times_s, values)
-        return cls._of(path, times_s, values, quantity, pauses_are_gaps=not logs_changes(table))
+        trace = cls._of(path, times_s, values, quantity, pauses_are_gaps=not logs_changes(table))
+        return replace(trace, utc_offset_s=offset_s)
 
     @classmethod
     def _of(
@@ -121,7 +126,10 @@ def _in_order(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sort the rows, and average those that share a time."""
     back = np.flatnonzero(np.diff(times_s) < 0)
-    jumps = np.count_nonzero(np.diff(np.argsort(times_s, kind="stable")) != 1)
+    order = np.argsort(times_s, kind="stable")
+    # Two recordings interleave. So do two exports of one that overlap, but they agree on dates and values.
+    is_copy = (np.diff(times_s[order]) == 0) & (np.diff(values[order]) == 0) & (times_s[0] > 365 * DAY_S)
+    jumps = np.count_nonzero(np.diff(order[np.append(True, ~is_copy)]) != 1)
     if len(back) and jumps > 3 * len(back) + len(times_s) / 50 + 3:
         raise table.error(back[0] + 1, column, "starts the time again: give one recording at a time")
     unique_s, means = _merged(times_s, values)

@@ -1,4 +1,4 @@
-"""Sunlight from EPW, TMY3, NSRDB and PVGIS weather files, which pvlib reads."""
+"""Sunlight from weather services. pvlib reads EPW, TMY3, NSRDB and PVGIS files; the rest are tables."""
 
 import io
 import re
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from specinf_host.errors import UserError
-from specinf_host.inputs.timestamps import HOUR_S, joined_years, seconds_of
+from specinf_host.inputs.dates import HOUR_S, joined_years, seconds_of
 
 # How each kind of file starts.
 _SIGNATURES = {
@@ -22,11 +22,33 @@ _SIGNATURE_CHARACTERS = 20_000
 _EPW_MISSING = 9999
 _PARTS_ON_A_PLANE = ["poa_direct", "poa_sky_diffuse", "poa_ground_diffuse"]
 _DEGREES_AN_HOUR = 15
+# Open-Meteo and PVGIS put other tables, or a legend, around the one with the sunlight.
+_SECTION = (
+    r"(?sm)(?:latitude,longitude,|location_id,|Latitude \(decimal).*?"
+    r"^([^\n]*(?:\(W/m²\)|,G\w?\(\w\)).*?)(?:\n\n(?:time,|location_id,|[A-Z][\w()]*:)|\Z)"
+)
+# The longitude, where Open-Meteo's or NASA POWER's header says that the rows keep to UTC.
+_IN_UTC = (
+    r"latitude,longitude,.*\n[^,]*,([-\d.]+),[^,]*,0,GMT,"
+    r"|-BEGIN HEADER-(?s:.*) in UTC(?s:.*)Longitude:? +([-\d.]+)"
+)
 
 
 def weather_kind(text: str) -> str | None:
     start = text[:_SIGNATURE_CHARACTERS]
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), None)
+
+
+def sunlight_table(text: str) -> str:
+    """The text without a service's other tables, and with every line in its place."""
+    found = re.match(_SECTION, text)
+    return "\n" * text.count("\n", 0, found.start(1)) + found[1] if found else text
+
+
+def site_ahead_s(text: str) -> int:
+    """The whole hours by which a site's day leads a service's rows, if those keep to UTC."""
+    found = re.match(_IN_UTC, text[:_SIGNATURE_CHARACTERS])
+    return HOUR_S * int(float(found[1] or found[2]) / _DEGREES_AN_HOUR) if found else 0
 
 
 def read_weather(path: Path, text: str, kind: str) -> tuple[np.ndarray, np.ndarray]:

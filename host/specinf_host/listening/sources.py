@@ -69,7 +69,8 @@ def _source(text: str) -> Source:
 
 def read_windows(path: Path) -> list[tuple[float, float]]:
     """Start and end, in seconds, from the columns so named or else from a table's only two of numbers."""
-    from specinf_host.inputs.tables import read_table, words
+    from specinf_host.inputs.tables import read_table
+    from specinf_host.inputs.timestamps import read_offsets_s
 
     table = read_table(path)
     start, end = table.find("start", "begin", "onset", "from"), table.find("end", "stop", "offset", "to")
@@ -78,10 +79,7 @@ def read_windows(path: Path) -> list[tuple[float, float]]:
         if len(numeric) != 2 or any(table.names):
             raise UserError(f"{path} does not say where windows lie: name two of its columns start and end")
         start, end = numeric
-    starts, ends = (
-        table.numbers(column) / (1000 if {"ms", "milliseconds"} & {*words(table.names[column])} else 1)
-        for column in (start, end)
-    )
+    starts, ends = read_offsets_s(table, start), read_offsets_s(table, end)
     for row, (start_s, end_s) in enumerate(zip(starts, ends, strict=True)):
         if not 0 <= start_s < end_s:
             raise table.error(row, end, "does not end a window: give a start from 0 on, and a later end")

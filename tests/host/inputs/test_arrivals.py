@@ -1,6 +1,7 @@
 from datetime import date, datetime, time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from specinf_host.errors import UserError
@@ -42,6 +43,22 @@ def table(tmp_path):
             "2024-03-04,09:00,2024-03-04,09:10",
             "2024-03-04,13:00,2024-03-04,13:30",
         ],
+        ["start,end", "04/03/2024 09:00,04/03/2024 09:10", "04/03/2024 13:00,04/03/2024 13:30"],
+        ["start,end", "3/4/24 9:00 AM,3/4/24 9:10 AM", "3/4/24 1:00 PM,3/4/24 1:30 PM"],
+        ["Anfang;Ende", "04.03.2024 09:00;04.03.2024 09:10", "04.03.2024 13:00;04.03.2024 13:30"],
+        ["first_seen,last_seen", "20240304T0900,20240304T0910", "20240304T1300,20240304T1330"],
+        ["date,from,to", "45355,09:00,09:10", "45355,13:00,13:30"],
+        ["date,in,out", "2024-03-04 00:00:00,09:00,09:10", ",13:00,13:30"],
+        [
+            "Start Date,End Date,Start Time,End Time,Description",
+            '2024-03-04,2024-03-04,09:00,09:10,"Dial 123 456\n\nCode 7 8"',
+            '2024-03-04,2024-03-04,13:00,13:30,"Dial 123 456\n\nCode 7 8"',
+        ],
+        ["started_at,ended_at", *(f"{unix(9)},{unix(9, 10)}",) * 2, f"{unix(13)},{unix(13, 30)}"],
+        ["time,duration", "2024-03-04 09:00,10 min", "2024-03-04 13:00,30 min", "Total,40 min"],
+        ["time,length (mm:ss)", "2024-03-04 09:00,10:00", "2024-03-04 13:00,30:00"],
+        ["time,motion", "09:00,on", "09:10,off", "13:00,on", "13:30,off"],
+        ["time,state", "09:00,home", "09:10,Work", "13:00,home", "13:30,not_home"],
         ["start,end", "9:00 AM,9:10 AM", "1:00 PM,1:30 PM"],
         ["time,duration (min)", "2024-03-04 09:00,10", "2024-03-04 13:00,30"],
         ["start,duration", "2024-03-04 09:00,0:10:00", "2024-03-04 13:00,0:30:00"],
@@ -66,6 +83,51 @@ def test_a_bare_time_is_a_short_visit_that_keeps_its_time_of_day_and_repeats(tab
     arrivals = Arrivals.load(table("DateTimeOriginal,Species", f"{stamp},Bushpig"), light(days=2))
     assert arrivals.spans_s.tolist() == [[HOUR, HOUR + 30], [DAY + HOUR, DAY + HOUR + 30]]
     assert "repeat" in arrivals.remarks[-1]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (
+            "SourceFile,FileModifyDate,DateTimeOriginal",
+            "a.jpg,2024:04:01 10:00:{0}+01:00,2024:03:04 09:00:{0}",
+        ),
+        ("deployment,set up,timestamp,length (cm)", "Cam 03/01/2024,2024-03-01,2024-03-04 09:00:{0},80"),
+        ("File,Date,Time,motion", "2024-03-04_{0}.jpg,04-Mar-2024,09:00:{0},1"),
+        ("time", "9:00:{0} AM"),
+    ],
+)
+def test_a_cameras_burst_is_one_visit_at_the_time_of_its_photographs(table, header, row):
+    arrivals = Arrivals.load(table(header, *map(row.format, ["00", "01", "02"])), light())
+    assert arrivals.spans_s.tolist() == [[HOUR, HOUR + 32]]
+
+
+def test_the_end_of_one_visit_can_show_that_days_come_first(table):
+    rows = "12/03/2024 09:00,12/03/2024 10:00", "12/03/2024 23:00,13/03/2024 01:00"
+    arrivals = Arrivals.load(table("start,end", *rows), light(days=14))
+    assert (arrivals.spans_s / HOUR - 8 * 24).tolist() == [[1, 2], [15, 17]]
+
+
+def test_a_visit_that_has_not_ended_is_a_sighting(table):
+    rows = "2024-03-04 09:00,2024-03-04 09:10", "2024-03-04 13:00,"
+    assert np.diff(Arrivals.load(table("start,end", *rows), light()).spans_s).tolist() == [[600], [30]]
+
+
+def test_visits_and_light_agree_across_a_change_of_the_clocks(table, tmp_path):
+    (tmp_path / "light.csv").write_text("time,lux\n2024-03-31T00:00+01:00,1\n2024-03-31T12:00+02:00,1\n")
+    path = table("start,end", "2024-03-31T09:00+02:00,2024-03-31T08:00Z")
+    assert Arrivals.load(path, Trace.load(tmp_path / "light.csv")).spans_s.tolist() == [[8 * HOUR, 9 * HOUR]]
+
+
+def test_sightings_a_year_apart_stay_so(table):
+    path = table("time", "2024-03-04 09:00", "2024-03-04 10:00", "2025-03-04 17:00")
+    assert Arrivals.load(path, light()).spans_s[:, 0].tolist() == [HOUR, 2 * HOUR]
+
+
+def test_a_workbook_with_dates_and_times_apart(tmp_path):
+    sheet = pd.DataFrame({"Date": [MONDAY] * 2, "From": [time(9), time(13)], "To": [time(10), time(15)]})
+    sheet.to_excel(tmp_path / "visits.xlsx", index=False)
+    assert (Arrivals.load(tmp_path / "visits.xlsx", light()).spans_s / HOUR).tolist() == [[1, 2], [5, 7]]
 
 
 def test_a_visit_may_pass_midnight(table):
@@ -110,6 +172,13 @@ def test_a_column_is_nonzero_while_someone_is_there_but_not_through_a_pause(tabl
         (["start,end", "2024-03-04 09:00,2024-03-04 08:00"], "line 2.* before its visit's start"),
         (["start,duration (min)", "2024-03-04 09:00,-5"], "line 2.* before its visit's start"),
         (["time", "2024-03-04 03:00"], "no visit within"),
+        (["Datum;von", "04.03.2024;09.15"], "no time of day"),
+        (["time,duration", "2024-03-04 09:00,0:15"], "unit of time in 'duration'"),
+        (["time", "01/02/2024 09:00", "04/07/2024 09:00"], "day or its month first"),
+        (
+            ["entity_id,state,last_changed", "a.pir,on,09:00", "a.lux,400,09:01"],
+            "--visits-column with one of",
+        ),
         (["start,end", "2024-03-04 09:00,2024-03-04 09:10", "2024-03-04 10:00,soon"], "line 3"),
     ],
 )

@@ -9,11 +9,12 @@ from specinf_host.errors import UserError
 from specinf_host.inputs.footage import Footage, to_view
 
 
-def save_counting_video(path, times_s, rate):
+def save_counting_video(path, times_s, rate, pixel_aspect=1):
     """Each frame's white bar is as many pixels wide as the frame's number."""
     with av.open(path, "w") as video:
         stream = video.add_stream("libx264", rate, width=160, height=120)
         stream.codec_context.time_base = Fraction(1, 30000)
+        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
         for number, time_s in enumerate(times_s):
             picture = np.zeros((120, 160, 3), np.uint8)
             picture[:, :number] = 255
@@ -69,6 +70,18 @@ def test_a_folders_images_come_in_natural_order_whatever_their_sizes(tmp_path):
         (4, 200),
     ]
     assert footage.skipped == [tmp_path / "notes.txt"]
+
+
+def test_a_cards_folders_come_in_turn_if_each_numbers_its_images_afresh(tmp_path):
+    for number, name in enumerate(["100MEDIA/1.png", "100MEDIA/2.png", "101MEDIA/1.png"]):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (8, 8), number).save(tmp_path / name)
+    assert [capture.picture.getpixel((0, 0))[0] for capture in Footage(tmp_path)] == [0, 1, 2]
+
+
+def test_a_recorders_wide_pixels_are_made_square(tmp_path):
+    path = save_counting_video(tmp_path / "clip.mp4", [0], 10, pixel_aspect=2)
+    assert next(iter(Footage(path))).picture.size == (320, 120)
 
 
 def test_dated_photographs_keep_their_gaps(tmp_path):

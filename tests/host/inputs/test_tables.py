@@ -21,6 +21,10 @@ SPELLINGS = {
     "unnamed row numbers": '"start","end","label"\n"1",0.5,1200.25,cat\n"2",2,3.5,dog\n"3",4,5,owl\n',
     "unquoted row numbers": "start;end;label\n1;0.5;1200.25;cat\n2;2;3.5;dog\n3;4;5;owl\n",
     "notes below the header": "start,end,label\nby me\n0.5,1200.25,cat\n2,3.5,dog\n4,5,owl\n",
+    "units in the cells": "start,end,label\n0.5 s,1200.25 s,cat\n2 s,3.5 s,dog\n4 s,5 s,owl\n",
+    "spaces between thousands": "start;end;label\n0,5;1\xa0200,25;cat\n2;3,5;dog\n4;5;owl\n",
+    "the header again": "start,end,label\n0.5,1200.25,cat\nstart,end,label\n2,3.5,dog\n4,5,owl\n",
+    "a foot": "start,end,label\n0.5,1200.25,cat\n2,3.5,dog\n4,5,owl\n\nTotal,1208.75,\nThe end\n",
     "longer names": "startTime|End time (s)|label\n0.5|1200.25|cat\n2|3.5|dog\n4|5|owl\n",
 }
 
@@ -111,6 +115,10 @@ def test_a_link_waits_out_an_outage_and_starts_again(saved):
     assert link.finish_s(0.5, 1500) == pytest.approx(3.5)
     assert link.finish_s(3.5, 1500) == pytest.approx(4.5)
     assert link.scaled(7500).finish_s(0, 5000) == pytest.approx(0.5)
+
+
+def test_a_links_columns_go_by_their_names(saved):
+    assert LinkTrace.load(saved("Mbps,time (ms)\n0.008,0\n0,500\n")) == LinkTrace([0, 0.5], [0, 500])
 
 
 def test_a_mahimahi_link_passes_a_packet_for_each_line(saved):

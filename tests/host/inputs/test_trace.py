@@ -38,6 +38,9 @@ def joules(trace, panel_cm2=1):
         ("time", "%m/%d/%Y %I:%M %p"),
         ("time", "%d %b %Y %H:%M"),
         ("time", "%H:%M"),
+        ("time", "%m/%d/%y %I:%M:%S %p"),
+        ("time", "%a %d %b %Y %H:%M CET"),
+        ("TIMESTAMP", "%Y%m%d%H%M"),
         ("date,time", "%d/%m/%Y,%H:%M"),
         ("time,date", "%H:%M:%S,%m/%d/%y"),
         ("Year,Month,Day,Hour,Minute", "%Y,%m,%d,%H,%M"),
@@ -110,6 +113,16 @@ def test_gaps_are_reported_and_harvest_nothing(load):
 
 def test_a_timestamp_that_steps_back_is_put_in_its_place(load):
     assert load("sec,W", ["0,1", "2,3", "1,2", "3,4", "3,6"]).values.tolist() == [1, 2, 3, 5]
+
+
+def test_a_spreadsheet_may_leave_out_midnights_time(load):
+    trace = load("time,mW", ["13/03/2024,1", "13/03/2024 12:00,2", "14/03/2024,3", "14/03/2024 12:00:00,4"])
+    assert (trace.times_s / 3600).tolist() == [0, 12, 24, 36, 48]
+
+
+def test_exports_that_overlap_are_one_recording(load):
+    rows = [f"2024-03-01 10:{minute:02},{minute}" for minute in range(60)]
+    assert load("time,W", rows[:50] + rows[10:]).values.tolist() == list(range(60))
 
 
 def test_refining_or_repeating_keeps_the_power(load):

@@ -52,6 +52,21 @@ SERVICES = {
         "time,direct_radiation (W/m²),shortwave_radiation (W/m²)",
         *rows("%Y-%m-%dT%H:%M,7,{}"),
     ],
+    "Open-Meteo in GMT, far to the east, with a daily table too": [
+        "latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation",
+        "-33.9,151.2,20.0,0,GMT,GMT",
+        "",
+        "time,shortwave_radiation (W/m²)",
+        *rows("%Y-%m-%dT%H:%M,{}", [moment - timedelta(hours=10) for moment in HOURS]),
+        "",
+        "time,sunshine_duration (s)",
+        "2023-05-02,30000.5",
+    ],
+    "a HOBO logger": [
+        '"Plot Title: Roof"',
+        '"#","Date Time, GMT+02:00","Solar Radiation, W/m² (LGR S/N: 1, SEN S/N: 2)"',
+        *rows("1,%m/%d/%y %I:%M:%S %p,{}"),
+    ],
     "PVGIS's rows alone": ["time(UTC),T2m,G(h)", *rows("%Y%m%d:%H%M,11.5,{}")],
     "PVGIS, an hour east": [
         "Latitude (decimal degrees):\t45.0",

@@ -144,6 +144,14 @@ def test_tables_as_people_save_them(tmp_path, name, text):
         assert read_labels(path) == [(tmp_path / "a.mp4", 0.5, pytest.approx(61.25), "Red fox")]
 
 
+def test_a_label_takes_its_commonest_spelling(tmp_path):
+    (tmp_path / "a.mp4").touch()
+    spellings = "CAFÉ", "cafe\u0301", "café.", "café", "café"
+    rows = "".join(f"{at}\t{at + 1}\t{label}\n" for at, label in enumerate(spellings))
+    (tmp_path / "a.txt").write_text(rows, encoding="utf-8")
+    assert [span.label for span in read_labels(tmp_path)] == ["café"] * 5
+
+
 @pytest.mark.parametrize(
     ("rows", "complaint"),
     [

@@ -1,30 +1,18 @@
 """Reads which spans of which videos have which label."""
 
-import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from specinf_host.errors import UserError
-from specinf_host.inputs.tables import Table, read_table, words
+from specinf_host.inputs.images import VIDEO_SUFFIXES
+from specinf_host.inputs.names import folded
+from specinf_host.inputs.tables import Table, read_table
+from specinf_host.inputs.timestamps import read_offsets_s
 
-VIDEO_SUFFIXES = {
-    ".3gp",
-    ".avi",
-    ".flv",
-    ".m4v",
-    ".mkv",
-    ".mov",
-    ".mp4",
-    ".mpeg",
-    ".mpg",
-    ".ogv",
-    ".webm",
-    ".wmv",
-}
-TABLE_SUFFIXES = {".align", ".csv", ".tsv", ".txt"}
+TABLE_SUFFIXES = {".align", ".csv", ".tsv", ".txt", ".xlsx"}
 COLUMNS = {
     "file": ("file", "filename", "video", "path", "clip"),
     "start": ("start", "begin", "from", "onset"),
@@ -33,8 +21,6 @@ COLUMNS = {
 }
 GRID_TICKS_A_SECOND = 25_000  # in the .align files of the GRID corpus
 GRID_SILENCES = ("sil", "sp")
-
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
 
 class Span(NamedTuple):
@@ -49,13 +35,14 @@ def read_labels(path: Path) -> list[Span]:
     spans = [span for table, video in _tables(path) for span in _spans(read_table(table), video)]
     if not spans:
         raise UserError(f"{path} labels nothing: give rows of file, start, end and label")
-    spellings: dict[str, str] = {}
-    return [span._replace(label=spellings.setdefault(span.label.casefold(), span.label)) for span in spans]
+    commonest_last = Counter(span.label for span in spans).most_common()[::-1]
+    spellings = {folded(label): unicodedata.normalize("NFC", label) for label, _ in commonest_last}
+    return list(dict.fromkeys(span._replace(label=spellings[folded(span.label)]) for span in spans))
 
 
 def _tables(path: Path) -> list[tuple[Path, Path | None]]:
     """Each table, with the video that it is named after."""
-    files = sorted((path if path.is_dir() else path.parent).glob("[!.]*"))
+    files = sorted((path if path.is_dir() else path.parent).glob("[!.~]*"))
     videos = {file.stem: file for file in files if file.suffix.lower() in VIDEO_SUFFIXES}
     if not path.is_dir() and path.suffix.lower() not in VIDEO_SUFFIXES:
         return [(path, videos.get(path.stem))]
@@ -75,7 +62,7 @@ def _tables(path: Path) -> list[tuple[Path, Path | None]]:
 
 def _spans(table: Table, video: Path | None) -> Iterator[Span]:
     columns = _columns(table, video)
-    starts_s, ends_s = (_seconds(table, columns[name]) for name in ("start", "end"))
+    starts_s, ends_s = (read_offsets_s(table, columns[name]) for name in ("start", "end"))
     from_grid = table.path.suffix.lower() == ".align"
     scale = 1 / GRID_TICKS_A_SECOND if from_grid else 1
     names = table.texts(columns["file"]) if "file" in columns else []
@@ -102,20 +89,6 @@ def _columns(table: Table, video: Path | None) -> dict[str, int]:
         if name not in named:
             raise UserError(f"{table.path} has no column {name!r}: head its columns {', '.join(needed)}")
     return named
-
-
-def _seconds(table: Table, column: int) -> np.ndarray:
-    """Times in seconds, in milliseconds if the header says so, or as [hours:]minutes:seconds."""
-    clocks = [_CLOCK.fullmatch(text) for text in table.texts(column)]
-    if all(clocks):
-        fields = [
-            [float(field.replace(",", ".")) for field in clock.groups("0")] for clock in clocks if clock
-        ]
-        return np.dot(fields, [3600, 60, 1])
-    header = set(words(table.names[column]))
-    if unit := header & {"frame", "frames", "sample", "samples", "min", "minutes"}:
-        raise UserError(f"{table.path} counts {table.title(column)} by {unit.pop()}: give seconds")
-    return table.numbers(column) / (1000 if header & {"ms", "msec", "milliseconds"} else 1)
 
 
 def _find_videos(folder: Path, names: set[str]) -> dict[str, Path | None]:

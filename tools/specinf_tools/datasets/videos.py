@@ -9,7 +9,6 @@ from PIL import Image, ImageOps
 
 from specinf_host.errors import UserError
 from specinf_host.model.frontend import BLOCK
-from specinf_tools.datasets.labels import Span, read_labels
 from specinf_tools.datasets.layout import MOST_FRAMES, usual_window_s
 from specinf_tools.datasets.streams import SLACK_S, Stream, Streams, limit_classes
 
@@ -51,6 +50,8 @@ class Framing:
 def read_videos(path: Path, framing: Framing) -> Streams:
     import av
 
+    from specinf_tools.datasets.labels import Span, read_labels
+
     spans = read_labels(path)
     by_video: dict[Path, list[Span]] = {}
     for span in sorted(spans):
@@ -63,7 +64,7 @@ def read_videos(path: Path, framing: Framing) -> Streams:
     for video, labelled in by_video.items():
         try:
             with av.open(video) as container:
-                _check(container, max(labelled, key=lambda span: span.end_s), end_s)
+                _check(container, video, *max((span.end_s, span.label) for span in labelled), end_s)
                 native_hz = float(container.streams.video[0].guessed_rate or 25)
                 frame_hz = frame_hz or native_hz / np.ceil(window_s * native_hz / (MOST_FRAMES + 0.49))
                 pictures, sound = _decode(container, framing, frame_hz)
@@ -81,15 +82,15 @@ def read_videos(path: Path, framing: Framing) -> Streams:
     return Streams(slow, fast, np.array(clips), np.array(windows), np.array(labels), classes)
 
 
-def _check(container: Any, last: Span, read_s: float) -> None:
-    duration_s = (container.duration or 0) / 1e6 or last.end_s
+def _check(container: Any, video: Path, last_s: float, label: str, read_s: float) -> None:
+    duration_s = (container.duration or 0) / 1e6 or last_s
     if not (container.streams.video and container.streams.audio):
-        raise UserError(f"{last.video} lacks pictures or sound: give videos that have both")
+        raise UserError(f"{video} lacks pictures or sound: give videos that have both")
     if read_s + duration_s > MOST_HOURS * 3600:
         raise UserError(f"the videos last over {MOST_HOURS} hours: label fewer, or trim them")
-    if last.end_s > duration_s + SLACK_S:
+    if last_s > duration_s + SLACK_S:
         raise UserError(
-            f"{last.video} lasts {duration_s:.2f} s, but its label {last.label!r} ends at {last.end_s:g}: "
+            f"{video} lasts {duration_s:.2f} s, but its label {label!r} ends at {last_s:g}: "
             "give times in seconds from the start of each video"
         )
 
