@@ -24,6 +24,7 @@ EXTRA_OF_MODULE = {
     "tensorflow": "train",
 }
 
+_as_json = json.JSONEncoder(allow_nan=False).encode
 _model_option = partial(
     click.option, "--model", show_default=True, metavar="M", help="A shipped model's name, or a folder."
 )
@@ -41,7 +42,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON L
 
 
 def print_json(fields: Mapping[str, Any]) -> None:
-    print(json.dumps(fields, allow_nan=False), flush=True)
+    sys.stdout.write(_as_json(fields) + "\n")
+    sys.stdout.flush()
 
 
 class Number(click.FloatRange):

@@ -104,5 +104,6 @@ Report = Event | Visit | Notice
 
 
 def _fields(report: Event | Visit, optional: tuple[str, ...]) -> dict[str, Any]:
-    values = ((name, getattr(report, name)) for name in report.__slots__)
-    return {name: value for name, value in values if value or name not in optional}
+    return {
+        name: value for name in report.__slots__ if (value := getattr(report, name)) or name not in optional
+    }

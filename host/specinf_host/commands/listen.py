@@ -1,5 +1,6 @@
 """specinf-host listen."""
 
+import gc
 from typing import Any
 
 import click
@@ -54,6 +55,8 @@ def command(ports: tuple[str, ...], verbose: bool, as_json: bool, **options: Any
     from specinf_host.listening.listener import Listener
     from specinf_host.outputs.printing import Printer
 
+    # A full collection stalls 1,000 nodes for 0.1 s. By default their arrival alone would set off several.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     listener = Listener(*ports, **options)
     listener.reporters.append(Printer(as_json, listener.clock.unix, verbose))
     listener.run_until_signalled()

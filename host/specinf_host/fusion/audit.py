@@ -11,6 +11,7 @@ from specinf_host.fusion.window import Window
 DRIFTED_RATIO = 3  # the test is keenest for a rate this many times the bound
 ALARM_NATS = math.log(2000)
 RECENT = 200
+SHARE_OF_WHOLE_FRAMES = 0.2  # that are decoded and weighed, until one of them gives cause to weigh all
 
 
 class Audit:
@@ -28,13 +29,14 @@ class Audit:
         settings = self.settings
         if settings.whole_frames and not window.node_price:
             return True
-        # The draw is a hash of the id, so that a record replays alike.
-        draw = int.from_bytes(hashlib.blake2s(window.id.encode(), digest_size=4).digest()) / 2**32
-        return draw < settings.audit_share and window.node_price <= window.stopping.price(settings.max_loss)
+        is_drawn = _draw(window) < settings.audit_share
+        return is_drawn and window.node_price <= window.stopping.price(settings.max_loss)
 
     def note(self, window: Window) -> list[Notice]:
         """Weigh a committed window that has since been completed."""
         if window.reason not in ("confident", "complete") or not self.settings.max_loss:
+            return []
+        if not self._evidence and _draw(window) >= max(self.settings.audit_share, SHARE_OF_WHOLE_FRAMES):
             return []
         differs = window.belief(window.total).label != window.label
         bound = self.settings.max_loss
@@ -57,3 +59,8 @@ class Audit:
             "Listen with --record, then run specinf-host recalibrate on the record"
         )
         return Notice(self.node, "drift", text, {"differed": differed, "audited": audited})
+
+
+def _draw(window: Window) -> float:
+    """From 0 to 1. It is a hash of the id, so that a record replays alike."""
+    return int.from_bytes(hashlib.blake2s(window.id.encode(), digest_size=4).digest()) / 2**32

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -20,7 +22,7 @@ from specinf_host.inputs.names import folder_name, safe_name
 from specinf_host.model.tasks import NOTHING
 from specinf_host.outputs.clock import unix_of
 from specinf_host.outputs.printing import Printer, printable
-from specinf_host.outputs.records import Record
+from specinf_host.outputs.records import Record, StoredVisit
 from specinf_host.outputs.records.examples import windows
 
 FORMULA = re.compile(r"\s*[=+\-@]")
@@ -77,9 +79,9 @@ def write_json_lines(events: Timed, file: TextIO) -> None:
 
 
 def write_csv(events: Timed, path: Path) -> None:
-    _write_table(
-        path, EVENT_COLUMNS, (event.fields() for _, event in events if not isinstance(event, Notice))
-    )
+    lines = (event.fields() for _, event in events if not isinstance(event, Notice))
+    rows = ([_cell(line[name]) if name in line else None for name in EVENT_COLUMNS] for line in lines)
+    _write_table(path, EVENT_COLUMNS, rows)
 
 
 def save_frames(record: Record, folder: Path) -> str:
@@ -102,25 +104,35 @@ def save_frames(record: Record, folder: Path) -> str:
 
 def save_visits(record: Record, folder: Path) -> str:
     """Save a table of the visits, and each one's picture in its label's folder."""
-    visits = record.visits()[::-1]
+    tally: Counter[bool] = Counter()  # by whether they have a picture
+    folder_of = cache(lambda label: _class_folder(folder, EMPTY if label == NOTHING else label).name)
 
-    def rows() -> Iterator[dict[str, Any]]:
-        for visit in visits:
-            row: dict[str, Any] = {name: getattr(visit, name, None) for name in VISIT_COLUMNS}
-            row |= {"visit": visit.id, "arrived": iso_time(visit.arrived)}
-            if visit.left is not None:
-                row |= {"left": iso_time(visit.left), "seconds": round(visit.left - visit.arrived, 3)}
-                row["estimated"] |= visit.left_estimated
-            if jpeg := record.picture(visit.id):
-                class_folder = _class_folder(folder, EMPTY if visit.label == NOTHING else visit.label)
-                path = class_folder / f"{_stem(visit.arrived, visit.id)}.jpg"
-                path.write_bytes(jpeg)
-                row["picture"] = path.relative_to(folder).as_posix()
-            yield row
+    def row_of(visit: StoredVisit) -> list[object]:
+        jpeg, picture = visit.pictured and record.picture(visit.id), None
+        tally[bool(jpeg)] += 1
+        if jpeg:
+            picture = f"{folder_of(visit.label)}/{_stem(visit.arrived, visit.id)}.jpg"
+            with open(f"{folder}/{picture}", "wb") as file:
+                file.write(jpeg)
+        names = visit.id, visit.node, visit.label, visit.said
+        end = (
+            (None, None)
+            if visit.left is None
+            else (iso_time(visit.left), round(visit.left - visit.arrived, 3))
+        )
+        estimated = visit.estimated or (visit.left is not None and visit.left_estimated)
+        return [
+            *map(_cell, names),
+            visit.corrected,
+            iso_time(visit.arrived),
+            *end,
+            visit.count,
+            estimated,
+            _cell(picture),
+        ]
 
-    _write_table(folder / "visits.csv", VISIT_COLUMNS, rows())
-    pictured = sum(visit.pictured > 0 for visit in visits)
-    return f"Saved {len(visits)} visit{'s' * (len(visits) != 1)}, {pictured} with a picture."
+    _write_table(folder / "visits.csv", VISIT_COLUMNS, map(row_of, record.all_visits()))
+    return f"Saved {tally.total()} visit{'s' * (tally.total() != 1)}, {tally[True]} with a picture."
 
 
 def _class_folder(folder: Path, label: str) -> Path:
@@ -133,11 +145,9 @@ def _stem(time: float, id: str) -> str:
     return f"{datetime.fromtimestamp(time):%Y%m%d-%H%M%S}_{safe_name(id)}"
 
 
-def _write_table(path: Path, columns: list[str], rows: Iterable[dict[str, Any]]) -> None:
+def _write_table(path: Path, columns: list[str], rows: Iterable[Iterable[object]]) -> None:
     with path.open("x", encoding="utf-8-sig", newline="") as file:
-        table = csv.DictWriter(file, columns)
-        table.writeheader()
-        table.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+        csv.writer(file).writerows(chain([columns], rows))
 
 
 def _cell(value: Any) -> Any:

@@ -106,5 +106,14 @@ def test_the_live_view_gets_fresh_pictures_and_the_record_is_spared_them(tmp_pat
             assert time.time() - json.load(fetch(f"{url}status"))["nodes"][0]["heard"] < 30
             listener.end(signal.SIGINT)
     with Record(tmp_path / "r.db") as record:
-        assert len({heard.item.id for heard in record.heard() if isinstance(heard.item, Picture)}) == 1
+        assert (
+            len(
+                {
+                    heard.item.id
+                    for heard in record.heard(kinds=["picture"])
+                    if isinstance(heard.item, Picture)
+                }
+            )
+            == 1
+        )
         assert not record.visits()[0].pictured

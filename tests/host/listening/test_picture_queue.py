@@ -22,7 +22,9 @@ TILES = 20
 @pytest.fixture(scope="module")
 def photo_of():
     with Record(Path(__file__).parents[1] / "outputs/record_format_2.db") as record:
-        *_, data = (heard.item.data for heard in record.heard() if isinstance(heard.item, Picture))
+        *_, data = (
+            heard.item.data for heard in record.heard(kinds=["picture"]) if isinstance(heard.item, Picture)
+        )
     return lambda visit: Photo(
         visit, "lawn", "person", iso_time(0), pictures.Decoding(data, Codec.load(MODEL))
     )

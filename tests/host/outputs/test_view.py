@@ -17,12 +17,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from specinf_host import Record
-from specinf_host.events import Event, Notice
+from specinf_host.events import Event, Notice, Visit, iso_time
 from specinf_host.messages import Booted, InView, Layer, Picture, Result, Subject
-from specinf_host.outputs.history import Windows
+from specinf_host.outputs.history import CAPACITY, Windows
 from specinf_host.outputs.records import Recorder
 from specinf_host.outputs.view import Page
 from specinf_host.outputs.view import nodes as nodes_module
+from specinf_host.outputs.view import page as page_module
 from specinf_host.outputs.view.server import open_server
 from support.commands import command_line
 from support.hosts import PATIENCE_S, assert_refused, fleet, host, rehearsed
@@ -288,15 +289,61 @@ def test_a_finished_replay_with_no_answers_says_so(browser):
         expect(page.locator("#no-windows")).to_have_text("The node gave no answer.")
 
 
+def commit(node, number):
+    return Event(f"{node}-{number}", number, node, "commit", "cat", 1, 1, 0, 9, 5, None, "confident")
+
+
+def test_it_says_when_it_holds_no_more_windows(browser):
+    state = Page("replay", midnight=0)
+    state.model("busy", rehearsed().model, 0)
+    for number in range(CAPACITY):
+        state.event(commit("busy", number), number)
+    with served(state) as url, opened(browser, url) as page:
+        expect(page.locator("#totals")).to_have_text("10,000 windows of cifar10, 0 rolled back.")
+        state.event(commit("busy", CAPACITY), CAPACITY)
+        expect(page.locator("#totals")).to_have_text(
+            re.compile("10,000 windows.*Earlier windows are not shown")
+        )
+
+
+def test_a_record_says_why_it_shows_no_window_of_a_node_that_spoke_long_ago(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(page_module, "CAPACITY", 5)
+    with closing(Recorder(tmp_path / "r.db", OPTIONS)) as recorder:
+        for node in ("quiet", "busy"):
+            recorder.model(node, rehearsed().model, 0)
+            for number in range(6):
+                recorder.event(commit(node, number), number)
+    with Record(tmp_path / "r.db") as record, served(Page("record", record=record)) as url:  # noqa: SIM117
+        with opened(browser, url, "#windows?node=quiet") as page:
+            expect(page.locator("#no-windows")).to_contain_text("the page holds 5 for all nodes")
+
+
+def test_many_labels_leave_room_for_the_visits(browser, watch_model):
+    state = Page("replay", midnight=0)
+    state.model("feeder", watch_model, 0)
+    for number in range(40):
+        state.event(Visit("arrive", f"v{number}", "feeder", f"bird {number:02}", iso_time(number), 1), 0)
+    with (
+        served(state) as url,
+        opened(browser, url, "#visits", viewport={"width": 360, "height": 700}) as page,
+    ):
+        expect(page.locator(".visit").first).to_be_in_viewport()
+        page.get_by_label("Other labels").select_option("bird 33")
+        expect(labels(page)).to_have_text(["bird 33"])
+        page.locator(".open").click()
+        expect(page.locator("#visit-labels button")).to_have_count(9)
+        expect(page.locator("#all-labels option")).to_have_count(40 + 3 - 8)
+
+
 def test_a_busy_node_pushes_out_no_window_of_a_quiet_one():
     forgotten = []
     windows = Windows(10, forgotten.append)
     for node, count in (("quiet", 2), ("busy", 50), ("late", 1)):
         windows.model(node, rehearsed().model, 0)
         for number in range(count):
-            windows.event(Event(f"b-{number}", number, node, "commit", "cat", 1, 1, 0, 9, 5, None), 0)
+            windows.event(commit(node, number), 0)
     assert {node: len(held) for node, held in windows.of_node.items()} == {"quiet": 2, "busy": 7, "late": 1}
-    assert [window.id for window in forgotten] == [f"b-{number}" for number in range(43)]
+    assert [window.id for window in forgotten] == [f"busy-{number}" for number in range(43)]
 
 
 JSON = {"Content-Type": "application/json"}

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from specinf_tools.bench.host_load import LoadResult
     from specinf_tools.bench.watching_fleet import WatchingFleet
 
-PARTS = ("start", "watching", "page", "nodes", "features", "memory", "train")
+PARTS = ("start", "watching", "page", "large", "nodes", "features", "memory", "train")
 FLEETS = (100, 200, 300, 400, 500, 600, 800, 1000)
 PROMPT_MS = 50
 WATCHING_FLEETS = (100, 300, 400, 500, 600, 800, 1000)
@@ -49,7 +49,8 @@ def command(parts: tuple[str, ...], data: Path | None, seconds: float, events: i
     rows: dict[str, Callable[[], Iterator[Row]]] = {
         "start": lambda: _start(kernels()),
         "watching": lambda: _watching(data, seconds),
-        "page": _page,
+        "page": lambda: _page(VISITS),
+        "large": lambda: _page(10 * VISITS, nodes=1000, labels=200),
         "nodes": lambda: _nodes(kernels(), seconds),
         "features": lambda: _features(kernels(), seconds),
         "memory": lambda: _memory(kernels(), events),
@@ -100,19 +101,20 @@ def _watching(data: Path | None, seconds: float) -> Iterator[Row]:
     yield _loaded(f"{FLEETS[0]} watching nodes, `--record --view`", load)
 
 
-def _page() -> Iterator[Row]:
+def _page(visits: int, **variety: int) -> Iterator[Row]:
     from specinf_host.model import Model
     from specinf_tools.bench import host_load, host_page
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "year.db")
-        host_page.write_year(path, Model.load("visitors"), VISITS)
+        host_page.write_year(path, Model.load("visitors"), visits, **variety)
         ready_s, first_s, filtered_s = host_page.page_s(path, ["", "#visits?label=animal&node=gate"])
-        yield _timed(f"`view` ready, {VISITS:,} visits", ready_s)
+        yield _timed(f"`view` ready, {visits:,} visits", ready_s)
         yield _timed("The page's first visits", first_s)
         yield _timed("The same, by label and node", filtered_s)
-        taken_s = host_load.command_s("export", str(path), "--visits", f"{folder}/visits", repeats=1)
-        yield _timed(f"`export --visits`, {VISITS:,} visits", taken_s)
+        for option in ("--visits", "--csv"):
+            taken_s = host_load.command_s("export", str(path), option, f"{folder}/{option}", repeats=1)
+            yield _timed(f"`export {option}`, {visits:,} visits", taken_s)
 
 
 def _nodes(kernels: "Rehearsed", seconds: float) -> Iterator[Row]:

@@ -18,6 +18,8 @@ from specinf_host.events import Photo, Visit, iso_time
 from specinf_host.fusion.options import Options
 from specinf_host.model import Model
 from specinf_host.outputs.records import Recorder
+from specinf_host.outputs.records.format import ADD_ROW, encode
+from specinf_host.outputs.records.visits import VisitTable
 from specinf_host.visits.pictures import Decoding
 from specinf_tools.bench.host_load import HOST, REPEATS
 
@@ -26,25 +28,30 @@ NODES = ("feeder", "gate", "hall")
 SHOWN = "() => document.querySelector('.visit img')?.naturalWidth"
 
 
-def write_year(path: Path, model: Model, visits: int) -> None:
-    """Evenly spread visits, each with a picture of about the size that a node's comes to."""
+def write_year(
+    path: Path, model: Model, visits: int, nodes: int = 3, labels: int = 3, pictures: int = 100_000
+) -> None:
+    """Evenly spread visits. The last have pictures, of about the size that a node's come to."""
     noise = np.random.default_rng(0).integers(256, size=(15, 20, 3), dtype=np.uint8)
     jpeg = io.BytesIO()
     Image.fromarray(noise).resize((160, 120)).save(jpeg, "JPEG")
     picture, start = Decoding(jpeg.getvalue(), Codec.load(model)), time.time() - YEAR_S
+    node_names = [*NODES, *(f"post {number}" for number in range(nodes))][:nodes]
+    label_names = [*model.classes[1:], *(f"species {number}" for number in range(labels))][:labels]
     with closing(Recorder(path, Options())) as recorder:
-        recorder.database.execute("PRAGMA synchronous = OFF")
-        for node in NODES:
+        for node in node_names:
             recorder.model(node, model, start)
-        for number in range(visits):
-            id, now = f"year-{number}", start + number * YEAR_S / visits
-            node, label = (
-                NODES[number % len(NODES)],
-                model.classes[1 + number // 7 % (len(model.classes) - 1)],
-            )
-            recorder.event(Visit("arrive", id, node, label, iso_time(now), 1), now)
-            recorder.photo(Photo(id, node, label, iso_time(now), picture), now)
-            recorder.event(Visit("leave", id, node, label, iso_time(now + 20), 1), now + 50)
+        table = VisitTable(recorder.database)
+        with recorder.transaction():  # one for all, where a listener would make three for each
+            for number in range(visits):
+                id, now = f"year-{number:07}", start + number * YEAR_S / visits
+                node, label = node_names[number % nodes], label_names[number // 7 % labels]
+                arrive = Visit("arrive", id, node, label, iso_time(now), 1)
+                for visit in (arrive, Visit("leave", id, node, label, iso_time(now + 20), 1)):
+                    table.event(visit, now)
+                    recorder.database.execute(ADD_ROW, [1, now - start, now, node, *encode(visit)])
+                if number >= visits - pictures:
+                    table.photo(Photo(id, node, label, arrive.time, picture), now)
 
 
 def page_s(path: Path, places: list[str], repeats: int = REPEATS) -> list[float]:

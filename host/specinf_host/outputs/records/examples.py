@@ -2,7 +2,7 @@
 
 import io
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -44,10 +44,10 @@ class Scene:
     subjects: list[tuple[Box, StoredVisit | None]]
 
 
-def crops(record: Record) -> Iterator[Crop]:
-    """Each committed window of a watching node of which a layer came."""
+def crops(record: Record, last: int | None = None) -> Iterator[Crop]:
+    """Each committed window of a watching node of which a layer came: of all, or of the `last` windows."""
     seen = _Seen(record)
-    for window in windows(record):
+    for window in windows(record, last):
         commit = window.commit
         if commit and commit.box and commit.time and (frames := window.frames()) is not None:
             time = unix_of(commit.time)
@@ -55,11 +55,11 @@ def crops(record: Record) -> Iterator[Crop]:
             yield Crop(window.node, time, commit.box, commit.label, visit, window.is_whole, frames[0])
 
 
-def scenes(record: Record) -> Iterator[Scene]:
-    """Each picture of a whole view, as far as it came."""
+def scenes(record: Record, last: int | None = None) -> Iterator[Scene]:
+    """Each picture of a whole view, as far as it came: all, or the `last` ones."""
     seen = _Seen(record)
     codec_of = cache(lambda folder: Codec.load(Model.load(folder)))
-    for node, time, model, data in _pictures(record):
+    for node, time, model, data in deque(_pictures(record), last):
         if jpeg := Decoding(data, codec_of(model.folder)).jpeg:
             image = Image.open(io.BytesIO(jpeg)).convert("RGB")
             size = VIEW_SIZE if image.width >= image.height else VIEW_SIZE[::-1]
@@ -67,11 +67,11 @@ def scenes(record: Record) -> Iterator[Scene]:
             yield Scene(node, time, np.asarray(image.resize(size, Image.Resampling.BOX)), subjects)
 
 
-def windows(record: Record) -> Iterator[Window]:
-    """Every window of a record with its layers, in bounded memory."""
+def windows(record: Record, last: int | None = None) -> Iterator[Window]:
+    """Every window of a record, or the `last` ones, with its layers, in bounded memory."""
     finished: list[Window] = []
     latest = Windows(forget=finished.append)
-    for heard in record.heard():
+    for heard in record.heard(last):
         heard.tell(latest)
         yield from finished
         finished.clear()
@@ -98,7 +98,7 @@ class _Seen:
     def __init__(self, record: Record) -> None:
         self._views: dict[str, list[tuple[float, list[tuple[Box, str]]]]] = defaultdict(list)
         self._visits: dict[tuple[str, str], list[StoredVisit]] = defaultdict(list)
-        for visit in reversed(record.visits()):
+        for visit in record.all_visits():
             self._visits[visit.node, visit.said].append(visit)
         classes: dict[str, list[str]] = {}
         for node, item, now in record.heard(kinds=["inview"]):

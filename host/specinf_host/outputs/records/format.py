@@ -23,6 +23,7 @@ LOG_SCHEMA = """
     CREATE VIEW events AS SELECT run, time, unix, node, kind, fields FROM log WHERE source = 'host';
     CREATE VIEW packets AS SELECT run, time, unix, node, kind, fields, data FROM log WHERE source = 'node';
 """
+ADD_ROW = "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 VISITS_SCHEMA = """
     CREATE TABLE visits (
         id TEXT PRIMARY KEY, node TEXT, label TEXT, said TEXT, corrected INTEGER,
@@ -46,17 +47,24 @@ UNDECODED_SCHEMA = (
     "CREATE TABLE undecoded (visit TEXT PRIMARY KEY, node TEXT, label TEXT, time TEXT, data BLOB);"
 )
 # So that neither the page nor a new run has to go through all the visits.
-TOTALS_SCHEMA = """
-    CREATE TABLE totals (node TEXT, label TEXT, visits INTEGER, PRIMARY KEY (node, label));
-    INSERT INTO totals SELECT node, label, count(*) FROM visits GROUP BY node, label;
-    CREATE TRIGGER count_added AFTER INSERT ON visits BEGIN {added} END;
-    CREATE TRIGGER count_deleted AFTER DELETE ON visits BEGIN {deleted} END;
-    CREATE TRIGGER count_corrected AFTER UPDATE OF node, label ON visits BEGIN {added} {deleted} END;
+COUNT_TOTALS = """
+    SELECT 'node' AS kind, node AS name, count(*) AS visits FROM visits GROUP BY node
+    UNION ALL SELECT 'label', label, count(*) FROM visits GROUP BY label
+"""
+_TALLY = """
+    INSERT INTO totals VALUES ('node', {0}.node, {1}), ('label', {0}.label, {1})
+    ON CONFLICT DO UPDATE SET visits = visits + {1};
+"""
+_ADDED, _DELETED = _TALLY.format("new", 1), _TALLY.format("old", -1)
+TOTALS_SCHEMA = f"""
+    CREATE TABLE totals (kind TEXT, name TEXT, visits INTEGER, PRIMARY KEY (kind, name)) WITHOUT ROWID;
+    INSERT INTO totals {COUNT_TOTALS};
+    CREATE TRIGGER count_added AFTER INSERT ON visits BEGIN {_ADDED} END;
+    CREATE TRIGGER count_deleted AFTER DELETE ON visits BEGIN {_DELETED} END;
+    CREATE TRIGGER count_corrected AFTER UPDATE OF node, label ON visits BEGIN {_ADDED} {_DELETED} END;
+    CREATE INDEX visits_by_both ON visits (label, node, arrived, id);
     CREATE INDEX visits_going_on ON visits (node) WHERE departed IS NULL;
-""".format(
-    added="INSERT INTO totals VALUES (new.node, new.label, 1) ON CONFLICT DO UPDATE SET visits = visits + 1;",
-    deleted="UPDATE totals SET visits = visits - 1 WHERE node = old.node AND label = old.label;",
-)
+"""
 # Each makes the next format of the one before it, starting from an empty file.
 UPGRADES = (
     LOG_SCHEMA,

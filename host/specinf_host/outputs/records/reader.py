@@ -5,10 +5,11 @@ import os
 import sqlite3
 import sys
 import tempfile
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, Self
 
@@ -21,7 +22,15 @@ from specinf_host.messages import Gone, Message
 from specinf_host.model import CODER, MANIFEST, SHIPPED, Model, shipped_names
 from specinf_host.observer import Observer
 from specinf_host.outputs.clock import EPOCH_DIGITS
-from specinf_host.outputs.records.format import APPLICATION_ID, FORMAT, Item, ModelEntry, connect, decode
+from specinf_host.outputs.records.format import (
+    APPLICATION_ID,
+    COUNT_TOTALS,
+    FORMAT,
+    Item,
+    ModelEntry,
+    connect,
+    decode,
+)
 from specinf_host.outputs.records.visits import StoredVisit, VisitTable
 from specinf_host.outputs.selection import Selection
 from specinf_host.visits.pictures import Decoding
@@ -29,10 +38,9 @@ from specinf_host.visits.pictures import Decoding
 ROWS_AT_A_TIME = 2000
 LEAD_S = 5.0  # the windows that make a node believe in a subject come up to this long before its arrival
 LEAD_ROWS = 50_000
-TOTALS_OF_FORMAT_2 = """
-    CREATE TEMP VIEW totals AS SELECT node, label, count(*) AS visits FROM visits GROUP BY node, label
-"""
-SHOWN = "(source = 'host' OR kind NOT IN ('samples', 'progress', 'tick'))"
+OF_WINDOWS = """kind NOT IN (
+    'samples', 'progress', 'tick', 'inview', 'picture', 'recalled', 'arrive', 'leave'
+)"""
 
 
 @dataclass(frozen=True)
@@ -83,8 +91,9 @@ class Record:
             with self._reading():
                 self._format = self._read_format()
                 self.runs = self._read_runs()
+                self._first_models = {run.id: run.first_model for run in self.runs}
                 if self._format == 2:
-                    self._database.execute(TOTALS_OF_FORMAT_2)
+                    self._database.execute(f"CREATE TEMP VIEW totals AS {COUNT_TOTALS}")
             self.table = VisitTable(self._database) if self._format >= 2 else VisitTable.in_memory()
             for name in models:
                 self.model(name)
@@ -125,6 +134,11 @@ class Record:
         """Newest first. `since` and `until` bound the arrival, in Unix time."""
         with self._reading():
             return self.table.find(label, node, since, until, limit)
+
+    def all_visits(self) -> Iterator[StoredVisit]:
+        """Oldest first, and in bounded memory."""
+        with self._reading():
+            yield from self.table.oldest_first()
 
     def picture(self, visit_id: str) -> bytes | None:
         """A JPEG of the whole view."""
@@ -242,10 +256,10 @@ class Record:
                 said.events.clear()
 
     def heard(self, last_windows: int | None = None, kinds: Sequence[str] = ()) -> Iterator[Heard]:
-        """What nodes sent and the host said, and each node's model: all of it, or the last windows'."""
+        """Each node's model, and all that bears on windows or else the rows of some `kinds`."""
         left_out = "SELECT rowid FROM log WHERE kind = 'commit' ORDER BY rowid DESC LIMIT 1 OFFSET ?"
         after = self._number(left_out, last_windows) if last_windows else 0
-        wanted = f"kind IN ('model'{', ?' * len(kinds)})" if kinds else SHOWN
+        wanted = f"kind IN ('model'{', ?' * len(kinds)})" if kinds else OF_WINDOWS
         return self._as_heard(self._rows_after(after, wanted, *kinds))
 
     def heard_during(self, visit: StoredVisit) -> Iterator[Heard]:
@@ -257,7 +271,7 @@ class Record:
         first = "SELECT rowid FROM log WHERE rowid > ? AND unix >= ? LIMIT 1"
         after = self._number(first, self._number(arrival, visit.node, start) - LEAD_ROWS, start) - 1
         stop = self._number(first, after, visit.left + LEAD_S) if visit.left else 0
-        wanted = f"{SHOWN} AND node = ? AND rowid < ?"
+        wanted = f"{OF_WINDOWS} AND node = ? AND rowid < ?"
         return self._as_heard(self._rows_after(after, wanted, visit.node, stop or sys.maxsize))
 
     def _as_heard(self, rows: Iterable[_Row]) -> Iterator[Heard]:
@@ -265,20 +279,23 @@ class Record:
             yield Heard(node, self._decoding_model(item) if isinstance(item, ModelEntry) else item, unix)
 
     def _rows_of_engines(self, run: RecordedRun) -> Iterator[_Row]:
-        return self._with_entries(self._rows("source = 'node' AND run = ?", run.id))
+        """Runs never overlap, so each one's rows lie together."""
+        run_from = partial(self._number, "SELECT run FROM log WHERE rowid >= ? LIMIT 1")
+        rowids = range(self._number("SELECT max(rowid) + 1 FROM log") or 0)
+        start, stop = (bisect_left(rowids, id, key=run_from) for id in (run.id, run.id + 1))
+        return self._with_entries(self._rows("source = 'node' AND rowid < ?", stop, after=start - 1))
 
     def _with_entries(self, rows: Iterable[_Row]) -> Iterator[_Row]:
         """Put a node's model before its first message, where format 1 names it only in the run."""
-        first_models = {run.id: run.first_model for run in self.runs}
         entered: set[tuple[int, str]] = set()
         for row in rows:
             if isinstance(row.item, ModelEntry):
                 entered.add((row.run, row.node))
             elif not isinstance(row.item, Report) and (row.run, row.node) not in entered:
-                if not first_models.get(row.run) or isinstance(row.item, Gone | None):
+                if not self._first_models.get(row.run) or isinstance(row.item, Gone | None):
                     continue  # the node was refused
                 entered.add((row.run, row.node))
-                yield row._replace(item=first_models[row.run])
+                yield row._replace(item=self._first_models[row.run])
             yield row
 
     def _rows_after(self, after: int, condition: str, *values: object) -> Iterator[_Row]:

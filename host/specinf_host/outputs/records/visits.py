@@ -1,6 +1,8 @@
 """Visits, with their pictures and the user's corrections, in a record or in memory."""
 
+import math
 import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +13,7 @@ from specinf_host.outputs.clock import unix_of
 from specinf_host.outputs.records.format import TOTALS_SCHEMA, VISITS_SCHEMA
 
 LONGEST_LABEL = 60
+VISITS_AT_A_TIME = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +103,14 @@ class VisitTable(Observer):
         condition = f"{' AND '.join(given) or 'TRUE'} ORDER BY arrived DESC, id DESC LIMIT ?"
         return self._select(condition, *given.values(), -1 if limit is None else limit)
 
+    def oldest_first(self) -> Iterator[StoredVisit]:
+        """In short reads, so that a slow reader never holds up a listener."""
+        batch = f"(arrived, id) > (?, ?) ORDER BY arrived, id LIMIT {VISITS_AT_A_TIME}"
+        last = -math.inf, ""
+        while visits := self._select(batch, *last):
+            yield from visits
+            last = visits[-1].arrived, visits[-1].id
+
     def get(self, id: str) -> StoredVisit | None:
         return next(iter(self._select("id = ?", id)), None)
 
@@ -108,8 +119,8 @@ class VisitTable(Observer):
 
     def totals(self) -> dict[str, dict[str, int]]:
         """How many visits each label has, and each node."""
-        query = "SELECT {0}, sum(visits) FROM totals WHERE visits GROUP BY {0}"
-        return {column: dict(self._database.execute(query.format(column))) for column in ("label", "node")}
+        query = "SELECT name, visits FROM totals WHERE kind = ? AND visits"
+        return {kind: dict(self._database.execute(query, [kind])) for kind in ("label", "node")}
 
     def picture(self, id: str) -> bytes | None:
         row = self._database.execute("SELECT jpeg FROM pictures WHERE visit = ?", [id]).fetchone()
@@ -128,18 +139,6 @@ class VisitTable(Observer):
         size = "coalesce((SELECT length(jpeg) FROM pictures WHERE visit = id), 0)"
         rows = self._database.execute(f"SELECT *, {size} FROM visits WHERE {condition}", values)
         return [
-            StoredVisit(
-                id,
-                node,
-                label,
-                said,
-                bool(corrected),
-                arrived,
-                left,
-                count,
-                bool(guess),
-                bool(end_guess),
-                size,
-            )
-            for id, node, label, said, corrected, arrived, left, count, guess, end_guess, size in rows
+            StoredVisit(*row[:4], bool(row[4]), *row[5:8], bool(row[8]), bool(row[9]), row[10])
+            for row in rows
         ]

@@ -14,7 +14,7 @@ from specinf_host.fusion.options import Options
 from specinf_host.messages import Message, Picture, Recalled
 from specinf_host.model import CODER, MANIFEST, Model
 from specinf_host.observer import Observer
-from specinf_host.outputs.records.format import Item, ModelEntry, connect, encode, upgrade
+from specinf_host.outputs.records.format import ADD_ROW, Item, ModelEntry, connect, encode, upgrade
 from specinf_host.outputs.records.reader import Record
 from specinf_host.outputs.records.visits import StoredVisit, VisitTable
 
@@ -107,7 +107,7 @@ class Recorder(Observer):
     def transaction(self) -> Iterator[None]:
         """Whatever is written inside is saved with the waiting rows, all or nothing."""
         with self._explained(), self.database:
-            self.database.executemany("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._unsaved)
+            self.database.executemany(ADD_ROW, self._unsaved)
             yield
         self._unsaved.clear()
 

@@ -5,7 +5,7 @@ windows or follows from them, it shows that visit's subject. If it is near a vis
 """
 
 from bisect import bisect_left
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import compress, groupby, pairwise
@@ -52,10 +52,10 @@ def material_of(record: Record, bursts: bool | None = None) -> Material:
         )
     visits = record.visits()
     labeller = Labeller(before.classes, visits)
-    windows = sorted(deque(crops(record), MOST_CROPS), key=lambda crop: crop.time)
+    windows = sorted(crops(record, MOST_CROPS), key=lambda crop: crop.time)
     labelled = zip(windows, labeller.of_crops(windows), strict=True)
     moments = [(crop.time, _from_crop(crop, label)) for crop, label in labelled if label is not None]
-    moments += [(scene.time, _from_scene(scene, labeller)) for scene in deque(scenes(record), MOST_SCENES)]
+    moments += [(scene.time, _from_scene(scene, labeller)) for scene in scenes(record, MOST_SCENES)]
     moments = [moment for moment in sorted(moments, key=lambda moment: moment[0]) if moment[1].labels()]
     if not moments:
         raise UserError(f"{record.path} has no window or picture to learn from: record for longer")

@@ -79,7 +79,13 @@ export function tint(element, label) {
 }
 
 export const percent = (fraction) => `${Math.round(100 * fraction)} %`;
-export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+export const grouped = (count) => `${count}`.replace(/\B(?=(\d{3})+$)/g, ","); // Intl takes long to start
+export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export function listOf(subjects) {
+  const groups = [...Map.groupBy(subjects, ({ label }) => label)];
+  return groups.map(([label, { length: count }]) => (count > 1 ? `${label} × ${count}` : label)).join(", ");
+}
 
 export function length(seconds) {
   const whole = Math.max(0, Math.round(seconds));

@@ -1,17 +1,12 @@
 // What one camera sees now, with its subjects, regions and zones drawn on it.
 
-import { $, address, ask, chosenNode, fill, isCurrent, length, make, now, percent } from "./common.js";
+import { $, address, ask, chosenNode, fill, isCurrent, length, listOf, make, now, percent } from "./common.js";
 import { setImage, setText, tint } from "./common.js";
 
 export const PERIOD_MS = 400;
 const OLD_S = 5;
 
 let drawn = null; // the zone that is being measured
-
-export function listOf(subjects) {
-  const groups = [...Map.groupBy(subjects, ({ label }) => label)];
-  return groups.map(([label, { length: count }]) => (count > 1 ? `${label} × ${count}` : label)).join(", ");
-}
 
 export async function refresh(isStillWanted) {
   const name = chosenNode()?.name;
@@ -51,8 +46,6 @@ function render(node, { subjects, regions, zones, picture, frame }) {
     setText(element.firstChild, kind === "subject" ? `${label} ${percent(confidence)}` : "");
   });
 }
-
-export function press() {}
 
 function pointOf({ clientX, clientY }) {
   const { left, top, width, height } = $("stage").getBoundingClientRect();

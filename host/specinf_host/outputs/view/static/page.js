@@ -1,13 +1,13 @@
 // The frame round the three views: how the host and its nodes are, and which view is on show.
 
 import { $, Refusal, ask, chosenNode, counted, fill, go, host, hostIsSilent, isCurrent } from "./common.js";
-import { length, link, make, moment, now, place, setText } from "./common.js";
-import * as live from "./live.js";
+import { length, link, listOf, make, moment, now, place, setText } from "./common.js";
 import * as visits from "./visits.js";
-import * as windows from "./windows.js";
 
-const VIEWS = { visits, live, windows };
+const TABS = ["visits", "live", "windows"];
+const views = { visits }; // the others load when they are first shown
 const STATUS_MS = 1000;
+const NODES_IN_SIGHT = 5;
 
 let refusal = "";
 let turn = 0; // of refreshing; an earlier one that is still waiting stops when it sees that
@@ -16,7 +16,7 @@ const offered = (tab) => ({ visits: host.has_visits, live: host.source === "live
 
 function currentTab() {
   const { tab } = place();
-  if (Object.hasOwn(VIEWS, tab) && offered(tab)) return tab;
+  if (TABS.includes(tab) && offered(tab)) return tab;
   const isUndecided = host.source === "live" && !host.nodes.some((node) => node.model);
   return host.has_visits || isUndecided ? "visits" : "windows";
 }
@@ -41,7 +41,7 @@ function nodeStatus(node) {
 
 function inView(node) {
   if (!isCurrent(node)) return "";
-  return node.watches ? live.listOf(node.subjects) : (node.label ?? "");
+  return node.watches ? listOf(node.subjects) : (node.label ?? "");
 }
 
 function renderFrame() {
@@ -65,7 +65,9 @@ function renderFrame() {
   const selected = tab === "visits" ? place().node : chosenNode()?.name;
   const build = () => make("button", "", make("b"), make("span"), make("small"));
   $("nodes").hidden = host.source !== "live" && (tab === "visits" || host.nodes.length < 2);
-  fill($("nodes"), host.nodes, build, (button, node) => {
+  // In a long row, the nodes that are not heard must not be out of sight.
+  const heardLast = (one, other) => (host.nodes.length > NODES_IN_SIGHT ? isCurrent(one) - isCurrent(other) : 0);
+  fill($("nodes"), $("nodes").hidden ? [] : host.nodes.toSorted(heardLast), build, (button, node) => {
     const [health, facts] = nodeStatus(node);
     Object.assign(button, { className: health, title: node.why, ariaCurrent: node.name === selected });
     button.onclick = () => {
@@ -81,20 +83,20 @@ async function refreshView() {
   const tab = currentTab();
   try {
     // A hidden tab asks for nothing, so no node takes pictures for it.
-    if (!document.hidden) await VIEWS[tab].refresh(() => mine === turn);
+    if (!document.hidden) await (views[tab] ??= await import(`./${tab}.js`)).refresh(() => mine === turn);
     refusal = "";
   } catch (error) {
     if (error instanceof Refusal) refusal = error.message;
     else console.warn(error);
   }
-  if (mine === turn) setTimeout(() => mine === turn && refreshView(), VIEWS[tab].PERIOD_MS);
+  if (mine === turn) setTimeout(() => mine === turn && refreshView(), views[tab]?.PERIOD_MS ?? STATUS_MS);
 }
 
 function navigate() {
   if (!host.run) return;
   if (place().tab !== "visits") $("visit").close();
-  renderFrame();
   refreshView();
+  renderFrame();
 }
 
 async function pollStatus() {
@@ -112,7 +114,7 @@ addEventListener("hashchange", navigate);
 document.addEventListener("visibilitychange", navigate);
 addEventListener("keydown", (event) => {
   const typing = event.target.matches("input, select");
-  if (host.run && !(typing || event.ctrlKey || event.metaKey || event.altKey)) VIEWS[currentTab()].press(event);
+  if (host.run && !(typing || event.ctrlKey || event.metaKey || event.altKey)) views[currentTab()]?.press?.(event);
 });
 setInterval(() => host.run && renderFrame(), STATUS_MS); // also while a poll hangs
 pollStatus();

@@ -1,14 +1,16 @@
 // Visits as cards, newest first and grouped by day. A dialog shows one in full.
 
 import { $, Refusal, address, ask, counted, dayBounds, dayName, dayOf, fill, fillFacts, host } from "./common.js";
-import { go, isCurrent, isDated, length, link, make, moment, now, place, remember } from "./common.js";
+import { go, grouped, isCurrent, isDated, length, link, make, moment, now, place, remember } from "./common.js";
 import { setImage, setText, timeOfDay, tint } from "./common.js";
 
 export const PERIOD_MS = 1000;
 const AT_A_TIME = 48;
-const AT_ONCE = 8; // pictures that are fetched without waiting for the layout
+const AT_ONCE = 4; // cards that are shown, and whose pictures are fetched, before the rest are made
 const MOST_CARDS = 480; // further back, the page starts afresh from the last one
-const QUICK_LABELS = 3;
+const QUICK_LABELS = 3; // buttons under a card
+const FILTER_LABELS = 6; // buttons above the cards; the rest are in a list
+const KEYED_LABELS = 8; // buttons in the dialog, beside `nothing`
 const NOTHING = "nothing";
 
 let answer = null;
@@ -29,11 +31,16 @@ export async function refresh() {
   const mine = ++asked;
   const fresh = await ask(address("visits", { ...query, limit, visit }));
   if (mine !== asked) return;
+  const isFirst = !answer;
   answer = fresh;
   const commonest = Object.entries(answer.totals.label).sort(([, one], [, other]) => other - one);
   ranked.push(...commonest.map(([each]) => each).filter((each) => !ranked.includes(each)));
+  if (isFirst) {
+    renderDays(answer.visits.slice(0, AT_ONCE));
+    await null; // their pictures are asked for now
+  }
   renderFilters();
-  renderDays();
+  renderDays(answer.visits);
   renderDialog();
 }
 
@@ -69,14 +76,23 @@ function fillChoices(list, choices) {
   });
 }
 
+function fillOptions(list, names, textOfNone) {
+  fill(list, names, () => make("option"), (option, name) => {
+    option.value = name;
+    setText(option, name || textOfNone);
+  });
+}
+
 function renderFilters() {
   const { label, node, day, before } = place();
   const totals = new Map(Object.entries(answer.totals.label));
   const all = [...totals.values()].reduce((sum, count) => sum + count, 0);
-  const note = (count) => (node || day ? "" : count.toLocaleString()); // the totals are of the whole record
+  const note = (count) => (node || day ? "" : grouped(count)); // the totals are of the whole record
+  const inUse = ranked.filter((each) => totals.has(each));
+  const rare = inUse.slice(FILTER_LABELS).sort();
   fillChoices($("labels"), [
     { text: "All", note: note(all), pressed: !label, choose: () => show({ label: null }) },
-    ...ranked.filter((each) => totals.has(each)).map((each) => ({
+    ...inUse.slice(0, FILTER_LABELS).map((each) => ({
       label: each,
       note: note(totals.get(each)),
       pressed: each === label,
@@ -84,10 +100,9 @@ function renderFilters() {
     })),
   ]);
   const nodes = [...new Set([...Object.keys(answer.totals.node), ...(node ? [node] : [])])];
-  fill($("node-filter"), ["", ...nodes], () => make("option"), (option, name) => {
-    option.value = name;
-    setText(option, name || "All nodes");
-  });
+  fillOptions($("label-filter"), ["", ...rare], `${rare.length} more`);
+  Object.assign($("label-filter"), { value: rare.includes(label) ? label : "", hidden: !rare.length });
+  fillOptions($("node-filter"), ["", ...nodes], "All nodes");
   Object.assign($("node-filter"), { value: node ?? "", hidden: nodes.length < 2 });
   $("day").hidden = !isDated();
   if (document.activeElement !== $("day")) $("day").value = isDated() ? (day ?? "") : "";
@@ -103,8 +118,8 @@ corrections end with the run.`;
   setText($("kept"), answer.capacity && host.source === "live" ? forgetful : "");
 }
 
-function renderDays() {
-  const days = [...Map.groupBy(answer.visits, (visit) => dayOf(visit.arrived))];
+function renderDays(shown) {
+  const days = [...Map.groupBy(shown, (visit) => dayOf(visit.arrived))];
   const build = () => make("section", "", make("h2", "", make("a")), make("ol", "cards"));
   fill($("days"), days, build, (section, [day, visits]) => {
     const heading = section.querySelector("a");
@@ -163,9 +178,11 @@ function renderDialog() {
     Node: visit.node,
     ...(visit.corrected && { "The camera said": visit.said }),
   });
-  fillChoices($("visit-labels"), [...labelsFor(visit), NOTHING].map((label, index) => ({
+  const labels = labelsFor(visit);
+  fillOptions($("all-labels"), labels.slice(KEYED_LABELS).sort());
+  fillChoices($("visit-labels"), [...labels.slice(0, KEYED_LABELS), NOTHING].map((label, index) => ({
     label,
-    note: index < 9 ? index + 1 : "",
+    note: index + 1,
     says: label,
     pressed: label === visit.label,
     choose: () => correct(visit, label),
@@ -205,6 +222,7 @@ export function press(event) {
   }
 }
 
+$("label-filter").onchange = ({ target }) => show({ label: target.value || null });
 $("node-filter").onchange = ({ target }) => show({ node: target.value || null });
 $("day").onchange = ({ target }) => show({ day: target.value || null });
 $("clear").onclick = () => show({ label: null, node: null, day: null });

@@ -2,7 +2,7 @@
 
 import { drawChart, windowAt } from "./chart.js";
 import { $, address, ask, chosenNode, counted, fill, fillFacts, go, host, make, moment } from "./common.js";
-import { percent, place, remember, setImage, setText } from "./common.js";
+import { grouped, percent, place, remember, setImage, setText } from "./common.js";
 
 export const PERIOD_MS = 300;
 const STEP_MS = 110; // a window lives for milliseconds, so its steps are shown in slow motion
@@ -132,9 +132,16 @@ function renderHistory(window, state) {
   setText($("play"), player ? "Pause" : "Play");
   $("follow").ariaCurrent = chosen === null;
   const rolledBack = windows.filter((each) => each.rolledBack).length;
-  const limit = `Earlier ones are not shown: the page holds ${answer.capacity.toLocaleString()} for all nodes.`;
   const totals = `${counted(windows.length, "window")} of ${state?.model ?? node}, ${rolledBack} rolled back.`;
-  setText($("totals"), answer.cut && !place().visit ? `${totals} ${limit}` : totals);
+  setText($("totals"), answer.cut && !place().visit ? `${totals} ${limit()}` : totals);
+}
+
+const limit = () => `Earlier windows are not shown: the page holds ${grouped(answer.capacity)} for all nodes.`;
+
+function whyNone() {
+  if (place().visit) return "The page has no window of this visit.";
+  if (answer.cut) return limit();
+  return host.finished ? "The node gave no answer." : "Waiting for the first answer.";
 }
 
 function render() {
@@ -144,8 +151,7 @@ function render() {
     [moment(time), kind, text].forEach((value, index) => setText(item.children[index], value));
   });
   $("of-visit").hidden = !place().visit;
-  const isOver = host.finished || place().visit;
-  setText($("no-windows"), isOver ? "The node gave no answer." : "Waiting for the first answer.");
+  setText($("no-windows"), whyNone());
   $("no-windows").hidden = windows.length > 0;
   const window = known.get(shown.id);
   $("window").hidden = $("history").hidden = !window;
