@@ -86,8 +86,6 @@ def _sampling_node(board: "BaseBoard", sensor: str) -> "SamplingNode":
 
 def _camera_node(board: "BaseBoard") -> "Loop":
     # The model comes last, because every collection after it has to scan it.
-    from specinf_node.vision.coder import LayerCoder
-
     if settings.TASK == "watch":
         from specinf_node.energy.watching import WatchGate
         from specinf_node.tasks.watching import WatchingNode
@@ -99,13 +97,13 @@ def _camera_node(board: "BaseBoard") -> "Loop":
         from specinf_node.tasks.classifying import Node
     model: "NodeModel" = __import__("specinf_model")
 
-    key, coder, waits = settings.KEY, LayerCoder(model), board.PLAYS_BACK
+    key, waits = settings.KEY, board.PLAYS_BACK
     if settings.TASK == "watch":
         watch_gate = WatchGate(model, settings.PERIOD_MS, settings.COSTS, board.has_trigger)
         return WatchingNode(
-            board, model, watch_gate, key, coder, waits, settings.ROTATE, settings.IGNORE, settings.BTHOME_KEY
+            board, model, watch_gate, key, None, waits, settings.ROTATE, settings.IGNORE, settings.BTHOME_KEY
         )
     gate = Gate(model, settings.PERIOD_MS, settings.COSTS)
     if settings.TASK == "fuse":
-        return StreamingNode(board, model, gate, key, coder, waits)
-    return Node(board, model, gate, key, coder, waits)
+        return StreamingNode(board, model, gate, key, None, waits)
+    return Node(board, model, gate, key, None, waits)

@@ -13,11 +13,12 @@ import pytest
 
 from specinf_boards.nrf52 import registers
 from specinf_host.model import Model
-from specinf_tools.bench.board_measures import firmware_bytes
+from specinf_tools.bench.board_measures import firmware_bytes, heap_of_stand_ins
 from specinf_tools.compiler.mpy import cross_compile, package_sources
 from specinf_tools.emulator.xiao import BOARD, PINS, logged, start_xiao
-from specinf_tools.flashing.bundle import ROM_IMAGE, Setup, bundle_files
+from specinf_tools.flashing.bundle import ROM_IMAGE, START_NODE, Setup, bundle_files
 from specinf_tools.flashing.drivers import Driver
+from specinf_tools.flashing.memory import Needs
 from support.emulator import need_emulator
 
 MAKE_BOARD = "from specinf_boards.assembly import make_board; board = make_board(); view = bytearray(38400)"
@@ -138,11 +139,13 @@ def test_rows_that_the_radio_costs_are_filled_and_the_rest_keep_their_places(wat
     assert 2 <= len(wrong_rows) <= 5 and set(wrong_rows) <= {*range(18, 22), *range(48, 54)}
 
 
-def test_the_buffers_change_with_30_us_of_the_blanking_to_spare(watch_model):
+def test_the_buffers_change_with_45_us_of_the_blanking_to_spare(watch_model):
     with xiao(watch_model) as board:
         captured(board)
-        board.run("import world; world.wiring['holdups'] = {str(line): 30 for line in range(244)}")
+        board.run("import world; world.wiring['holdups'] = {str(line): 45 for line in range(244)}")
+        frames = len(logged(board, "frame"))
         assert np.abs(captured(board) - FIELDS).max() <= 1
+        assert len(logged(board, "frame")) == frames + 1
 
 
 def test_only_a_rise_of_an_armed_trigger_ends_a_sleep(watch_model):
@@ -252,3 +255,12 @@ def test_the_camera_check_passes_good_wiring_and_leaves_nothing_on(watch_model):
 def test_a_shipped_model_fits_the_boards_romfs(name):
     setup = Setup(Driver.load(BOARD), Model.load(name), ble_name="porch", capacitor_f=1)
     assert not setup.needs_card() and len(bundle_files(setup)[ROM_IMAGE]) <= 256 * 1024
+
+
+def test_cifar10_answers_in_the_heap_that_its_card_gives():
+    need_emulator()
+    setup = Setup(Driver.load(BOARD), Model.load("cifar10"), ble_name="porch", capacitor_f=1)
+    heap_bytes = Needs.of(setup.model).heap_bytes(setup.driver) + heap_of_stand_ins(setup, [SCENE])
+    with start_xiao(setup, [SCENE], main=False, heap_bytes=heap_bytes) as board:
+        board.run(f"{START_NODE}; board.capture(node.pixels)")
+        assert board.evaluate("node.take_frame() and node.network.exit") >= 1

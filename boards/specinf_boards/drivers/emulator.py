@@ -1,4 +1,4 @@
-"""The emulated Cortex-M4. Its camera, capacitor and trigger are files in the emulator's folder."""
+"""The emulated Cortex-M4. Its camera and capacitor are files in the emulator's folder."""
 
 from array import array
 
@@ -24,8 +24,6 @@ class Board(BaseBoard):
     DISK_KB = 4096
     HAS_BLE = False
     LARGEST_SIDE = 4096
-    TRIGGER_PINS = {"0": 0}
-    WAKES_ON_TRIGGER = True
 
     RETAINED_ADDRESS = 0x20000000
     MAINTENANCE_MS = 300
@@ -36,7 +34,6 @@ class Board(BaseBoard):
         self._frames = _Tape("frames")
         self._voltages = _Tape("millivolts")
         self._reading = bytearray(2)
-        self._level = bytearray(1)
 
     def in_safe_mode(self) -> bool:
         return desktop.readinto("safe-mode", 0, bytearray(1)) > 0
@@ -54,21 +51,8 @@ class Board(BaseBoard):
 
         return RawFlash(_Flash(), range(_STORE_BLOCKS), 1, NOR_CYCLES)
 
-    def use_trigger(self, pin: "str | int") -> None:
-        self.has_trigger = True
-
-    def triggered(self) -> bool:
-        has_risen = self.has_risen()
-        if has_risen:
-            desktop.overwrite("trigger", 0, bytearray(1))
-        return has_risen
-
-    def has_risen(self) -> bool:
-        """The desktop pulses the trigger by writing a 1 to its file."""
-        return self.has_trigger and desktop.readinto("trigger", 0, self._level) > 0 and self._level[0] > 0
-
     def nap(self, most_ms: int) -> None:
-        machine.lightsleep(min(most_ms, 20) if self.armed and self.has_trigger else most_ms)
+        machine.lightsleep(most_ms)
 
     def power_down(self, duration_ms: int) -> None:
         self.doze_and_reset(duration_ms)

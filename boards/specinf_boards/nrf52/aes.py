@@ -12,9 +12,9 @@ class Aes:
 
     def encrypt(self, source: bytearray, target: bytearray) -> None:
         """One block."""
-        if not ble.enabled():  # a soft reset has stopped it (main.c)
-            ble.enable()
         copy(self._data, 16, source, 0, 16)
-        if sd_ecb_block_encrypt(self._data):
-            raise OSError("the SoftDevice did not encrypt")
+        while sd_ecb_block_encrypt(self._data):
+            if ble.enabled():
+                raise OSError("the SoftDevice did not encrypt")
+            ble.enable()  # a soft reset has stopped it (main.c)
         copy(target, 0, self._data, 32, 16)

@@ -141,11 +141,11 @@ class CameraPort:
         mem32[r.GPIOTE_TASKS_CLR2] = 1
 
     def receive(
-        self, take: "Callable[..., object]", view: bytearray, tables: bytearray, lost: "list[int]"
-    ) -> bool:
-        """Call `take(lines, view, row, tables)` for each whole row, and add the others to `lost`.
+        self, take: "Callable[..., object]", view: bytearray, tables: bytearray, arrived: bytearray
+    ) -> None:
+        """Call `take(lines, view, row, tables)` for each whole row, and mark it in `arrived`.
 
-        False if the lines stop coming. While no row is lost nothing allocates, so no collection starts.
+        It ends early if the lines stop coming. Nothing here allocates, so no collection starts.
         """
         # Locals, since they are the quickest thing that bytecode can read.
         memory, slots = mem32, self._slots
@@ -166,7 +166,7 @@ class CameraPort:
             lightsleep()
             if not memory[end]:
                 if time.ticks_diff(time.ticks_ms(), started) >= _TIMEOUT_MS:
-                    return False
+                    return
                 continue
             memory[pointer] = next_slot
             memory[release] = 1
@@ -176,19 +176,14 @@ class CameraPort:
             memory[capture] = 1
             next_row = memory[count] - 1
             received = self.received = memory[amount]
-            if row >= 0:
-                # The select rises so soon after the last bit that the border's last byte may be dropped.
-                if received == _PAIR_BYTES or received == _PAIR_BYTES - 1:
-                    take(slots[slot], view, row, tables)
-                else:
-                    lost.append(row)
-            else:
+            if row < 0:
                 self._pull_signals(0)  # each pull would now draw 0.2 mA
-            if next_row > row + 1:
-                lost.extend(range(row + 1, min(next_row, ROWS)))
+            # The select rises so soon after the last bit that the border's last byte may be dropped.
+            elif received == _PAIR_BYTES or received == _PAIR_BYTES - 1:
+                take(slots[slot], view, row, tables)
+                arrived[row] = 1
             slot ^= 1
             row = next_row
-        return True
 
     def pairs_counted(self) -> int:
         mem32[r.TIMER2_TASKS_CAPTURE0] = 1

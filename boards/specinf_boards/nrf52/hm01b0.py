@@ -75,26 +75,22 @@ class Hm01b0:
         self._tables = bytearray(3 * 256)
         self._sums = array("i", (0, 0, 0))
         self._message = bytearray(3)
-        self._lost: "list[int]" = []
         self._fill_tables()
 
     def capture(self, view: bytearray) -> None:
         for _ in range(_MOST_FRAMES):
-            if not self.read_frame(shrink, view):
-                continue
-            rows = memoryview(view)
-            for row in self._lost:  # the radio held the core up, so a neighbour stands in
-                at, source = row * _ROW_BYTES, abs(row - 1) * _ROW_BYTES
-                rows[at : at + _ROW_BYTES] = rows[source : source + _ROW_BYTES]
-            if self._adjust(view):
-                return
-        if len(self._lost) > _MOST_LOST_ROWS:
+            is_whole = self.read_frame(shrink, view)
+            if is_whole:
+                self._fill_lost_rows(memoryview(view))
+                if self._adjust(view):
+                    return
+        if not is_whole:
             raise OSError("the HM01B0 sends no whole frames: run specinf-tools flash, which checks its wires")
 
     def read_frame(self, take: "Callable[..., object]", view: bytearray, more_settings: bytes = b"") -> bool:
         """Whether most rows arrived."""
-        port, lost = self.port, self._lost
-        lost.clear()
+        port = self.port
+        self._arrived = bytearray(ROWS)
         gain_bits = 0
         while gain_bits < _MOST_GAIN_BITS and self.exposure >> gain_bits > _USUAL_LINES:
             gain_bits += 1
@@ -111,12 +107,18 @@ class Hm01b0:
             self._write(_APPLY, 1)
             port.listen()
             self._write(_MODE, 1)  # stream
-            if not port.receive(take, view, self._tables, lost):
-                lost.extend(range(ROWS))
+            port.receive(take, view, self._tables, self._arrived)
             self.pairs_counted = port.pairs_counted()
         finally:
             port.switch_off()
-        return len(lost) <= _MOST_LOST_ROWS
+        return self._arrived.count(b"\0") <= _MOST_LOST_ROWS
+
+    def _fill_lost_rows(self, view: memoryview) -> None:
+        """The radio held the core up, so a neighbour stands in for each."""
+        row = -1
+        while (row := self._arrived.find(b"\0", row + 1)) >= 0:
+            at, source = row * _ROW_BYTES, abs(row - 1) * _ROW_BYTES
+            view[at : at + _ROW_BYTES] = view[source : source + _ROW_BYTES]
 
     def _adjust(self, view: bytearray) -> bool:
         """Choose the next exposure and white balance. False if this frame is not worth keeping."""

@@ -94,7 +94,8 @@ class LayerSender:
             self._length = self._coder.encode(window, self._ring, slot, self.level, layer, self._payload, 0)
         if self._length < 0:
             self.forget(window)
-            self._uplink.send_number(packets.DROPPED, window)
+            self._uplink.numbers[0] = window
+            self._uplink.send(packets.DROPPED, 1)
         else:
             self._send_payload()
 

@@ -102,8 +102,7 @@ class Uplink:
         """Try for the host's attention. `afresh` offers a new session, in case it has forgotten this one."""
         self._move(_AFRESH if afresh else _CALL)
 
-    def doubt(self) -> None:
-        """The host has been silent."""
+    def note_silence(self) -> None:
         self._move(_SILENCE)
 
     def hang_up(self) -> None:
@@ -164,10 +163,6 @@ class Uplink:
         body = self.body
         body[0] = kind
         self.send_body(wire.copy(body, packets.pack(body, 1, self.numbers, count), tail, 0, tail_bytes))
-
-    def send_number(self, kind: int, number: int) -> None:
-        self.numbers[0] = number
-        self.send(kind, 1)
 
     def send_body(self, count: int) -> None:
         """On the air it leaves at once, and otherwise at the next `flush`."""

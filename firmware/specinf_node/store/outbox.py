@@ -50,7 +50,7 @@ class Outbox:
         self._picture_flag = self._picture_at = self._picture_stop = 0
         self._source = _NOTHING
         self._tag = self._extent = self._told_entries = self._told_pictures = 0  # of the batch in flight
-        self.take_stock()
+        self._note_what_is_left()
 
     def add(self, kind: int, serial: int, seconds: int, ms: int, contents: "bytes | bytearray") -> None:
         if len(self._entries) == _MOST_IN_RAM:
@@ -75,7 +75,7 @@ class Outbox:
     def drop_picture(self) -> None:
         self.rewind()
         self.picture = None
-        self.take_stock()
+        self._note_what_is_left()
 
     def count_lost(self, what: int, count: int) -> None:
         """`what` is 0 for entries and 1 for pictures."""
@@ -96,7 +96,7 @@ class Outbox:
             self.rewind()
             while entries and store.append(_STORED_ENTRIES, entries[0], 0, len(entries[0])):
                 entries.pop(0)
-            self.take_stock()
+            self._note_what_is_left()
 
     def save_picture(self) -> None:
         """Move the picture to the store. Its start is its coarse part, so as much as is taken will do."""
@@ -112,7 +112,7 @@ class Outbox:
             self._picture_at += length - ENTRY_HEAD_BYTES
         if self._picture_at > began_at:
             self.picture = None
-        self.take_stock()
+        self._note_what_is_left()
 
     def abandon_picture(self) -> None:
         """Store the picture, or else count it as lost."""
@@ -186,9 +186,9 @@ class Outbox:
         elif store and self._source != _NOTHING:
             store.logs[self._source].offset += self._extent
             store.changed = True
-        self.take_stock()
+        self._note_what_is_left()
 
-    def take_stock(self) -> None:
+    def _note_what_is_left(self) -> None:
         self.has_entries = bool(self._entries or max(self.lost)) or self._is_stored(_STORED_ENTRIES)
         self.has_pictures = self.picture is not None or self._is_stored(_STORED_PICTURES)
 

@@ -8,6 +8,7 @@ from specinf_node.protocol import packets
 from specinf_node.protocol.sender import LayerSender
 from specinf_node.protocol.uplink import Uplink
 from specinf_node.tasks import retained
+from specinf_node.vision.coder import LayerCoder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from specinf_node.energy.gate import Gate
     from specinf_node.interfaces import Board, NodeModel
     from specinf_node.store.store import Store
-    from specinf_node.vision.coder import LayerCoder
 
 _WATCHDOG_MS = const(60_000)  # more than a turn waits for a host, with its tries and a radio's call
 
@@ -56,12 +56,8 @@ class Loop:
         self.clock = Clock(board)
         self.uplink = Uplink(board, self.clock, model.DIGEST, key, gate.period_ms)
         self.store: "Store | None" = None
-        if coder is None:
-            from specinf_node.vision.coder import LayerCoder
-
-            coder = LayerCoder(model)
-        self._coder = coder
-        self._sender = LayerSender(board, gate, self.uplink, coder, self.ring)
+        self._coder = coder or LayerCoder(model)
+        self._sender = LayerSender(board, gate, self.uplink, self._coder, self.ring)
         self._wait_for_host = wait_for_host
         self._silent_turns = 0
         self._progress_due = False
@@ -210,7 +206,7 @@ class Loop:
         number = retained.load(board, self._retained)
         warm = number != retained.LOST
         if warm:
-            retained.spoil(board)
+            retained.invalidate(board)
             self.gate.load(self._retained)
             self._silent_turns = number % _COLD
             self.uplink.cold = bool(number & _COLD)

@@ -108,7 +108,7 @@ class Reporter(Loop):
                 tries = 0
             if tries == _TRIES or (absent and unheard):
                 if unheard:
-                    uplink.doubt()
+                    uplink.note_silence()
                 break
             tries += 1
             self._repeat(unheard and tries == _TRIES, True)

@@ -33,7 +33,7 @@ def load(board: "Board", retained: bytearray) -> int:
     return retained[_NUMBER_AT] | retained[_NUMBER_AT + 1] << 8 | retained[_NUMBER_AT + 2] << 16
 
 
-def spoil(board: "Board") -> None:
+def invalidate(board: "Board") -> None:
     """They hold for one wake only: after a crash they would describe a time long past."""
     board.save_retained(bytearray(b"\xff" * RETAINED_BYTES))
 

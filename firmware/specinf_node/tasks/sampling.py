@@ -4,7 +4,6 @@ from specinf_node.clock import Clock
 from specinf_node.compat import const, ticks_diff
 from specinf_node.protocol import packets
 from specinf_node.protocol.uplink import Uplink
-from specinf_node.protocol.wire import copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,7 +72,5 @@ class SamplingNode:
         numbers[1] = self._sensor.HZ
         numbers[2] = self._sensor.CHANNELS
         numbers[3] = self._sensor.FULL_SCALE
-        uplink.body[0] = packets.SAMPLES
-        at = packets.pack(uplink.body, 1, numbers, 4)
-        uplink.send_body(copy(uplink.body, at, self._samples, 0, count))
+        uplink.send_with(packets.SAMPLES, 4, self._samples, count)
         uplink.flush()

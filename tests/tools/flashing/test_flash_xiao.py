@@ -11,6 +11,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESCCM
 
 from specinf_tools.emulator.xiao import BOARD, logged, start_xiao
+from specinf_tools.flashing.bundle import START_NODE
 from support.commands import run
 from support.emulator import need_emulator
 from support.hosts import until
@@ -55,6 +56,7 @@ def test_flash_installs_visitors_checks_every_wire_and_leaves_it_broadcasting(bo
     assert done.stdout.count("ok   ") == 4 and "4.50 V, by D0" in done.stdout
     counter, objects = first_bthome(board, done.stdout)
     assert counter >= 4 * began_s and objects[:2] + objects[-2:] == b"\x09\x00\x25\x00"
+    board.run(START_NODE)  # as `measure` does, with no reset: the heap of the node that ran must come free
 
 
 def test_the_command_that_bundle_prints_gives_the_time_of_its_own_run(board, watch_model, tmp_path):

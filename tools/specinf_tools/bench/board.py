@@ -17,7 +17,7 @@ from specinf_host.cli import json_option, print_json
     help="One visit, which starts with the empty scene.  [default: the demonstration's]",
 )
 @click.option("--visits", type=click.IntRange(1, 20), default=2, show_default=True, help="Times to play it.")
-@click.option("--heap", "heap_kb", type=click.IntRange(32, 400), default=152, show_default=True, metavar="KB")
+@click.option("--heap", "heap_kb", type=click.IntRange(32, 400), default=176, show_default=True, metavar="KB")
 @json_option
 def command(model: str, footage: Path | None, visits: int, heap_kb: int, as_json: bool) -> None:
     """Run a XIAO nRF52840's bundle against stand-ins for its registers, and cost it by its profile."""

@@ -82,7 +82,7 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class Run:
+class BoardRun:
     air: Air
     sleeps: list[list[Any]]  # at the start of each: the microseconds, and the stand-ins' totals
     visits_ms: list[range]
@@ -94,7 +94,7 @@ def run_board(model: Model, views: Sequence[np.ndarray], visits: int, heap_kb: i
     return _figures(play(model, views, visits, heap_kb), Costs(Profile.load(BOARD)))
 
 
-def play(model: Model, views: Sequence[np.ndarray], visits: int, heap_kb: int, **choices: Any) -> Run:
+def play(model: Model, views: Sequence[np.ndarray], visits: int, heap_kb: int, **choices: Any) -> BoardRun:
     """The node lives on a full capacitor, with a PIR that sees each visit begin."""
     visit_ms = SCENE_MS * (len(views) - 1)
     starts = [FIRST_VISIT_MS + visit * (visit_ms + PAUSE_MS) for visit in range(visits)]
@@ -109,7 +109,7 @@ def play(model: Model, views: Sequence[np.ndarray], visits: int, heap_kb: int, *
         **choices,
     )
     station = Station("bench", model, Engine(FusionModel(model), "bench"), key=setup.key)
-    stand_in_bytes = _stand_in_bytes(setup, views)
+    stand_in_bytes = heap_of_stand_ins(setup, views)
     with start_xiao(
         setup,
         views,
@@ -126,10 +126,10 @@ def play(model: Model, views: Sequence[np.ndarray], visits: int, heap_kb: int, *
         sleeps = logged(board, "sleep")
     for _, totals in sleeps:
         totals["live_bytes"] -= stand_in_bytes
-    return Run(air, sleeps, [range(start, start + visit_ms) for start in starts])
+    return BoardRun(air, sleeps, [range(start, start + visit_ms) for start in starts])
 
 
-def _stand_in_bytes(setup: Setup, views: Sequence[np.ndarray]) -> int:
+def heap_of_stand_ins(setup: Setup, views: Sequence[np.ndarray]) -> int:
     """Their part of the heap: what a node that has just started takes with them, and not with empty ones."""
     with start_xiao(setup, views[:1], main=False) as board:
         return _live_bytes(board) - firmware_bytes(setup)
@@ -146,7 +146,7 @@ def _live_bytes(board: Emulator) -> int:
     return board.evaluate("gc.mem_alloc()")
 
 
-def _figures(run: Run, costs: Costs) -> Figures:
+def _figures(run: BoardRun, costs: Costs) -> Figures:
     kinds: dict[str, list[Counter[str]]] = defaultdict(list)
     whole, waking, visiting = Counter[str](), Counter[str](), Counter[str]()
     for (before_us, before), (after_us, after) in pairwise(run.sleeps):
@@ -205,7 +205,7 @@ def _parts_mj(counts: Counter[str], costs: Costs) -> dict[str, float]:
     return {name: costs.watts(milliwatts) * taken_us / 1000 for name, (milliwatts, taken_us) in busy.items()}
 
 
-def _worst_delay_ms(run: Run, kind: str) -> float:
+def _worst_delay_ms(run: BoardRun, kind: str) -> float:
     """From a trigger's rise to the host's first event of this kind."""
     times_ms = [
         1000 * now for now, report in run.air.reports if isinstance(report, Event) and report.kind == kind

@@ -52,11 +52,5 @@ def start_node(
     desktop = {
         "frames": (frame.tobytes() if model.task.watches else camera_bytes(frame) for frame in frames),
         "millivolts": np.array(list(millivolts), "<u2").tobytes(),
-        "trigger": b"\0",
     }
     return launch(setup, desktop=desktop, **options)
-
-
-def pulse_trigger(board: Emulator) -> None:
-    """Make the trigger of a node that was started with one rise and fall."""
-    (board.folder / "trigger").write_bytes(b"\1")

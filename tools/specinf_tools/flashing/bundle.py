@@ -26,7 +26,7 @@ from specinf_tools.flashing.drivers import Driver
 from specinf_tools.flashing.linking import is_for_types, link
 from specinf_tools.flashing.memory import NO_DISK, NO_HEAP, NO_ROM, Needs
 from specinf_tools.flashing.mounting import Zone
-from specinf_tools.flashing.ownership import MAIN, MANIFEST, PREFIX, SETTINGS, Clearance, digest, manifest
+from specinf_tools.flashing.ownership import MAIN, MANIFEST, PREFIX, SETTINGS, Cleanup, digest, manifest
 from specinf_tools.flashing.romfs import rom_image
 
 ROM_IMAGE = "specinf_node.romfs"  # for the ROMFS partition, and not for the disk
@@ -144,13 +144,10 @@ class Setup:
         check_parts(capacitor_f, period_s)
         if self.model and self.model.task.streams:
             period_s = 1 / self.model.frame_hz
+        shape = self.model.shape if self.model else (0, 0, 0)
         return {
             "TASK": self.model and self.model.task.name,
-            "SHAPE": (VIEW_HEIGHT, VIEW_WIDTH, 3)
-            if self.watches
-            else self.model.shape
-            if self.model
-            else (0, 0, 0),
+            "SHAPE": (VIEW_HEIGHT, VIEW_WIDTH, 3) if self.watches else shape,
             "SENSOR": self.sensor,
             "PERIOD_MS": round(1000 * period_s),
             "COSTS": gate_costs(profile, capacitor_f, period_s) if harvests else None,
@@ -185,7 +182,7 @@ class Setup:
         return lack == NO_DISK
 
     def unused_modules(self) -> frozenset[str]:
-        """Those that the firmware imports only under other settings. The H7's disk has no room for them."""
+        """Those that the firmware imports only under other settings."""
         needed = {
             "specinf_boards.links.ble": self.ble_name and "BLE_MODULES" not in self.driver.constants,
             "specinf_boards.nrf52.link": self.ble_name,
@@ -194,7 +191,8 @@ class Setup:
             "specinf_boards.nrf52.aes": self.ble_name,
             "specinf_boards.parts.averaging": not (self.watches and self.driver.keeps_view),
             "specinf_node.protocol.bthome": self.bthome,
-            "specinf_node.energy.watching": self.model and self.model.task.watches,
+            "specinf_node.energy.watching": self.watches,
+            "specinf_node.energy.gate": self.model and not self.watches,
             "specinf_boards.links.usb": not self.ble_name,
             "specinf_node.vision.bursts": self.model and self.model.bursts,
             "specinf_boards.parts.sensors": self.sensor,
@@ -229,12 +227,12 @@ def write_bundle(files: dict[str, bytes], folder: Path) -> None:
         if path.is_file()
     }
     earlier = (folder / MANIFEST).read_bytes() if MANIFEST in present else b""
-    clearance = Clearance.plan(present, earlier, files)
-    if clearance.in_the_way:
+    cleanup = Cleanup.plan(present, earlier, files)
+    if cleanup.in_the_way:
         raise UserError(
-            f"{folder / clearance.in_the_way[0]} is yours, or edited: move it, or give -o another folder"
+            f"{folder / cleanup.in_the_way[0]} is yours, or edited: move it, or give -o another folder"
         )
-    for name in clearance.ours:
+    for name in cleanup.ours:
         (folder / name).unlink()
         for parent in Path(name).parents[:-1]:
             with suppress(OSError):  # it is not empty

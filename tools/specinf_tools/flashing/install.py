@@ -20,7 +20,7 @@ from specinf_tools.flashing import golden
 from specinf_tools.flashing.bundle import ROM_IMAGE, START_NODE, Setup, bundle_files, disk_bytes
 from specinf_tools.flashing.drivers import Driver, driver_for
 from specinf_tools.flashing.firmware import Firmware
-from specinf_tools.flashing.ownership import MAIN, MANIFEST, PREFIX, SETTINGS, Clearance
+from specinf_tools.flashing.ownership import MAIN, MANIFEST, PREFIX, SETTINGS, Cleanup
 from specinf_tools.flashing.terminal import BoardError, Terminal
 
 SELF_TEST_S = 60
@@ -96,11 +96,11 @@ def check_room(firmware: Firmware, files: dict[str, bytes]) -> None:
 def clear(terminal: Terminal, files: dict[str, bytes]) -> dict[str, str]:
     """Remove any earlier bundle. The user's files that are in the way are kept, under the names returned."""
     terminal.run(_DIGESTS, SELF_TEST_S)
-    clearance = Clearance.plan(terminal.evaluate("present"), terminal.evaluate("earlier"), files)
+    cleanup = Cleanup.plan(terminal.evaluate("present"), terminal.evaluate("earlier"), files)
     terminal.run(_FILING)
-    kept = {name: terminal.evaluate(f"set_aside({name!r})") for name in clearance.in_the_way}
+    kept = {name: terminal.evaluate(f"set_aside({name!r})") for name in cleanup.in_the_way}
     # The list goes last, so that what an interruption leaves is still known.
-    for name in sorted(clearance.ours, key=lambda name: (name != MAIN, name == MANIFEST, name == SETTINGS)):
+    for name in sorted(cleanup.ours, key=lambda name: (name != MAIN, name == MANIFEST, name == SETTINGS)):
         terminal.run(f"remove({name!r})")
     return kept
 

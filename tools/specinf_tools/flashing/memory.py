@@ -8,12 +8,12 @@ from specinf_tools.compiler.node_module import model_files, model_memory
 from specinf_tools.flashing.drivers import Driver
 
 # What a node with BLE takes beside its model, rounded up from the emulated board's figures.
-_LINKED_HEAP_BYTES = 60 * 1024  # from ROMFS, with room to work in
+_LINKED_HEAP_BYTES = 68 * 1024  # from ROMFS, with room to work in
 _MODULES_HEAP_BYTES = 24 * 1024  # more if it is not linked
 _BYTECODE_HEAP_BYTES = 32 * 1024  # more from a disk
 _FIRMWARE_FILE_BYTES = 84 * 1024
 _VIEW_BYTES = 2 * VIEW_HEIGHT * VIEW_WIDTH
-_WATCHING_BYTES = _VIEW_BYTES + MEMORY_BYTES + 14 * 1024  # with the picture, and the tracker's code
+_WATCHING_BYTES = _VIEW_BYTES + MEMORY_BYTES + 6 * 1024  # with the picture, and the tracker's code
 _STREAM_RING_BYTES = 128 * 1024
 
 NO_HEAP, NO_ROM, NO_DISK = "has too little heap", "has too little flash", "needs an SD card"

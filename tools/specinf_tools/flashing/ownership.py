@@ -28,14 +28,14 @@ def manifest(files: Mapping[str, bytes]) -> bytes:
 
 
 @dataclass(frozen=True)
-class Clearance:
+class Cleanup:
     """What must go before a new bundle is copied."""
 
     ours: list[str]  # an earlier bundle's files, as it wrote them
     in_the_way: list[str]  # the user's files, or edited ones, under names that the new bundle needs
 
     @classmethod
-    def plan(cls, present: Mapping[str, str], earlier: bytes, files: Mapping[str, bytes]) -> "Clearance":
+    def plan(cls, present: Mapping[str, str], earlier: bytes, files: Mapping[str, bytes]) -> "Cleanup":
         """`present` has the digests of the files that are there, and `earlier` is their list, if any."""
         listed = set(re.findall(r"([0-9a-f]{64})  (\S+)", earlier.decode(errors="replace")))
         # A copy that was cut off leaves its last file empty.
