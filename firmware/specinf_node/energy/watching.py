@@ -34,7 +34,7 @@ _VISIT_SHARE = const(8)  # a visit is looked at this often in its length so far
 
 # How many times as much as routine looks the sleep between them costs, at their longest gap.
 _EMPTY_THRIFT = const(2)
-_OCCUPIED_THRIFT = const(4)
+_OCCUPIED_THRIFT = const(6)
 _TRIGGER_THRIFT = const(16)  # multiplies both, if there is a trigger
 
 _UNSURE_MS = const(500)
@@ -79,7 +79,7 @@ class WatchGate(BaseGate):
         if not costs:
             return
         self._below_join = costs["join"] - self._floor
-        self._starters = costs["starters"]
+        self._starter_16ths = costs["starter_16ths"]  # how many times smaller the starter is
         self._capacity = self._spare(costs["full_millivolts"])
         self._capture = costs["watch"]
         self._picture = portion(
@@ -114,7 +114,7 @@ class WatchGate(BaseGate):
         retained[3] = self._visit_ms // 1000
 
     def woke(self, millivolts: int, slept_ms: int, triggered: bool) -> bool:
-        """Whether to look. Only a trigger or an unsettled scene may spend what is kept for an arrival."""
+        """Whether to look. A routine look leaves enough for the next arrival that the trigger tells of."""
         slept_ms = min(slept_ms, LONGEST_MS)
         self._triggered = triggered
         if self.armed and (slept_ms > _QUIET_MS or not triggered):
@@ -131,7 +131,7 @@ class WatchGate(BaseGate):
         self._spent = 0
         # A host may answer any broadcast by connecting.
         self._left = self._usable(millivolts) - (self._connect if self._started else self._start)
-        urgent = triggered or self._scene == UNSURE
+        urgent = triggered or self._scene == UNSURE or not self._has_trigger
         needed = self._capture + (self._stages[0][0] if urgent else self._arrival)
         self._looking = not self.trusting and self._left >= needed and self._spend(self._capture)
         self._started = self._started or self._looking
@@ -188,7 +188,7 @@ class WatchGate(BaseGate):
         """Below the voltage at which the main capacitor joins in, a board may have only its starter."""
         spare = BaseGate._spare(self, millivolts)
         below = min(spare, self._below_join)
-        return spare - below + below // self._starters
+        return spare - below + 16 * below // self._starter_16ths
 
     def _note(self, scene: int) -> None:
         self._scene = scene

@@ -123,7 +123,8 @@ class Reporter(Loop):
             pause_s = min((self.clock.seconds - self._met_s) // _ABSENCE_SHARE, _CALL_S)
             if self.clock.seconds < self._called_s + pause_s:
                 return False
-            if not self.gate.affords_connection(self.board.millivolts()):
+            # A host that has answered a broadcast has cost its connection already, and would come again.
+            if not (self.board.link.connected() or self.gate.affords_connection(self.board.millivolts())):
                 return False
             return Loop._may_call(self) or pause_s == _CALL_S
         return Loop._may_call(self)

@@ -327,7 +327,7 @@ class WatchingNode(Reporter):
             return False
         if not self.outbox.has_entries:
             return self._may_send_picture()
-        return self._batches_left == BATCHES or self.gate.affords_connection(self.board.millivolts())
+        return self._batches_left == BATCHES or self.gate.affords_packet(self.board.millivolts())
 
     def _expects_reply(self) -> bool:
         return self._on_offer != NO_WINDOW or self._may_send_batch()

@@ -53,6 +53,14 @@ def test_a_visit_while_the_host_is_away_is_caught_late_and_not_shown():
     assert spans.overlaps_s(run.shown_s, VISITS.spans_s)[0] == 0
 
 
+def test_a_poor_node_gives_what_it_has_stored_to_a_host_that_answers_its_broadcast():
+    """Until then the host shows nothing new, and answers every broadcast at the node's cost."""
+    deployment = site([(2400, 0.055)], "xiao-nrf52840", 10, 0.022, start_volts=3.9)
+    place = Site(deployment.trace, VISITS, PERFECT)
+    vars(place)["away_s"] = np.array([[600.0, 900]])
+    assert Watch(deployment, place, lawn()).delays_s[1] < 10
+
+
 def test_the_clairvoyant_looks_least_and_misses_nothing():
     deployment = sunny()
     comparison = rivals.VisitComparison(deployment, Site(deployment.trace, VISITS, PERFECT), lawn())

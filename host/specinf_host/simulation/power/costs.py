@@ -224,13 +224,14 @@ def gate_costs(profile: Profile, capacitor_f: float, period_s: float) -> dict[st
         "light_sleep": (costs.watts(profile.light_sleep_mw) + leak_w) * period_s,
         "deep_sleep": (costs.watts(profile.deep_sleep_mw) + leak_w) * period_s,
     }
+    starters = capacitor_f / profile.starter_f if profile.takes_starter(capacitor_f) else 1
     table = {name: min(math.ceil(cost / capacitor_f * 2e6), MOST_ENERGY) for name, cost in joules.items()}
     return table | {
         "floor": round((costs.floor_volts * 1000) ** 2),
         "full": round((profile.full_volts * 1000) ** 2),
         "full_millivolts": round(profile.full_volts * 1000),
         "join": round((max(profile.join_volts * JOIN_TOLERANCE, costs.floor_volts) * 1000) ** 2),
-        "starters": math.ceil(capacitor_f / profile.starter_f) if profile.takes_starter(capacitor_f) else 1,
+        "starter_16ths": math.ceil(16 * starters),
         "most_layers": max(int(layers_ms / layer_ms) - 1, 0),  # that leave the answer within its period
         "boot_ms": round(profile.boot_ms),
     }

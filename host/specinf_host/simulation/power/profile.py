@@ -91,8 +91,8 @@ class Profile:
         return max(self.active_mw, self.capture_mw, self.send_mw)
 
     def takes_starter(self, capacitor_f: float) -> bool:
-        """A capacitor that is hardly larger than the starter starts about as soon."""
-        return 0 < 2 * self.starter_f < capacitor_f
+        """A capacitor that is not much larger than the starter is not worth the extra parts."""
+        return 0 < 4 * self.starter_f < capacitor_f
 
     def with_detector(self) -> "Profile":
         return replace(self, quiescent_ua=self.quiescent_ua + self.detector_ua)
