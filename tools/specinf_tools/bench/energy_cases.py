@@ -16,7 +16,7 @@ from specinf_host.inputs.trace import Trace
 from specinf_host.replay import Deployment, Scenes, replay
 from specinf_host.simulation.answers.compare import AnswerComparison
 from specinf_host.simulation.power.costs import Costs
-from specinf_host.simulation.power.deployment import SHORT_TRACE_S
+from specinf_host.simulation.power.deployment import SHORT_TRACE_S, least_capacitor_f
 from specinf_host.simulation.power.profile import Profile
 
 _MEMENTOS = {"unit": "V", "time_unit": "ms", "load_ohms": 30_000}
@@ -141,7 +141,7 @@ def _deployment(trace: Trace, scenes: Scenes, board: str, harvest: float) -> Dep
     waking_j = min(costs.watts(profile.light_sleep_mw) * period_s, costs.boot_j + costs.start_j)
     scene_j = harvest * (scenes.cheapest_j(costs) + waking_j)
     capacitor_f = 2 * stored_scenes * scene_j / (profile.full_volts**2 - profile.off_volts**2)
-    unscaled = Deployment(trace, profile, period_s, capacitor_f, panel_cm2=1)
+    unscaled = Deployment(trace, profile, period_s, max(capacitor_f, least_capacitor_f(profile)), panel_cm2=1)
     return replace(unscaled, panel_cm2=unscaled.scenes * scene_j / unscaled.supply().offered_j)
 
 

@@ -245,6 +245,8 @@ def _gate_rules(deployment: Deployment, views: Views, trigger: bool) -> tuple[fl
     table = gate_costs(deployment.profile, deployment.capacitor_f, 1)
     gate = WatchGate(views.kernels, 1000, table, trigger)
     # The gate counts on no more than a starter below the joining voltage, even if there is none.
-    uncounted = (table["join"] - table["floor"]) * (1 - 16 / table["starter_16ths"]) * (not deployment.starter)
+    uncounted = (
+        (table["join"] - table["floor"]) * (1 - 16 / table["starter_16ths"]) * (not deployment.starter)
+    )
     gaps_s = (gate.routine_ms(gate.reserve, scene) / 1000 for scene in (EMPTY, OCCUPIED))
     return (gate.reserve + uncounted) * deployment.capacitor_f / 2e6, *gaps_s
