@@ -129,8 +129,9 @@ class WatchGate(BaseGate):
             return True
         self._millivolts = millivolts
         self._spent = 0
-        # A host may answer any broadcast by connecting.
-        self._left = self._usable(millivolts) - (self._connect if self._started else self._start)
+        # A host may answer any broadcast by connecting, but an unsettled scene is worth that risk.
+        owed = self._connect * (self._scene != UNSURE) if self._started else self._start
+        self._left = self._usable(millivolts) - owed
         urgent = triggered or self._scene == UNSURE or not self._has_trigger
         needed = self._capture + (self._stages[0][0] if urgent else self._arrival)
         self._looking = not self.trusting and self._left >= needed and self._spend(self._capture)

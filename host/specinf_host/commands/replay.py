@@ -68,7 +68,7 @@ def command(
         with nullcontext() if prints_events else wording.busy("Replaying"):
             run: Any = None if policy == "bound" else study.run(policy, Observers(*observers))
         if page and run:
-            page.supply(NODE, *run.course.voltages())
+            page.supply(NODE, *run.history.voltages())
         with wording.busy("Tuning the rivals"):
             others = [name for name in study.policies if options["compare"] and name != policy]
             summaries = [run.summary if run else study.summary(policy), *map(study.summary, others)]

@@ -52,7 +52,7 @@ class AnswerStudy:
     def verdict(self, run: AnswerRun) -> SiteVerdict:
         summary = run.summary
         share = summary.answered / summary.scenes
-        findings = [life(self.deployment, run.course)]
+        findings = [life(self.deployment, run.history)]
         if summary.answered and self.scenes.labelled:
             findings.append(
                 f"{wording.percent(summary.correct / summary.answered)} of "

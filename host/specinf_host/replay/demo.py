@@ -102,9 +102,9 @@ class Narrator(Observer):
         )
 
     def _day(self, watch: Watch) -> Table:
-        trace, course, site = self._deployment.trace, watch.course, watch.site
+        trace, history, site = self._deployment.trace, watch.history, watch.site
         edges_s = np.arange(0, trace.duration_s + HOUR_S - 1, HOUR_S)
-        sunlight = self._deployment.supply().totals(course.offered_w, edges_s)
+        sunlight = self._deployment.supply().totals(history.offered_w, edges_s)
         looks = np.histogram(watch.looks_s, edges_s)[0]
         table = Table(box=None, pad_edge=False, header_style="bold")
         for heading in ("hour", "sunlight", "volts", "looks", "visitors"):
@@ -124,7 +124,7 @@ class Narrator(Observer):
             table.add_row(
                 wording.when(trace, edges_s[hour]),
                 Text("█" * round(BAR_CELLS * sunlight[hour] / sunlight.max()) or "·", "yellow"),
-                f"{np.interp(edges_s[hour] + HOUR_S / 2, course.times_s, course.volts):.1f}",
+                f"{np.interp(edges_s[hour] + HOUR_S / 2, history.times_s, history.volts):.1f}",
                 str(looks[hour] or "off"),
                 Text("\n").join(visitors),
             )

@@ -1,4 +1,4 @@
-"""A replay's course as strips of SVG. They stretch to any width, and their text is HTML, which does not."""
+"""A replay's history as strips of SVG. They stretch to any width, and their text is HTML, which does not."""
 
 from html import escape
 
@@ -8,7 +8,7 @@ from specinf_host.inputs.timestamps import DAY_S, HOUR_S
 from specinf_host.replay import wording
 from specinf_host.simulation import spans
 from specinf_host.simulation.power.deployment import Deployment
-from specinf_host.simulation.rig import Course
+from specinf_host.simulation.rig import SupplyHistory
 
 WIDTH = 720  # points across a strip
 HEIGHT = 100
@@ -22,13 +22,13 @@ MOST_TICKS = 4
 class Plots:
     """`visits` has the spans of each kind of visit, under its class in the page's style."""
 
-    def __init__(self, deployment: Deployment, course: Course, visits: dict[str, np.ndarray]) -> None:
+    def __init__(self, deployment: Deployment, history: SupplyHistory, visits: dict[str, np.ndarray]) -> None:
         self._trace, self._profile = deployment.trace, deployment.profile
-        self._course = course
+        self._history = history
         self._visits = visits
-        self._offered_j = np.append(0, np.cumsum(course.offered_w * np.diff(course.times_s)))
-        lit = course.offered_w > 0
-        self.top_w = float(np.quantile(course.offered_w[lit], 0.99)) if lit.any() else 1.0
+        self._offered_j = np.append(0, np.cumsum(history.offered_w * np.diff(history.times_s)))
+        lit = history.offered_w > 0
+        self.top_w = float(np.quantile(history.offered_w[lit], 0.99)) if lit.any() else 1.0
 
     def html(self) -> str:
         trace = self._trace
@@ -55,12 +55,12 @@ class Plots:
     def _hardest_week(self, starts_s: np.ndarray) -> int:
         """The first of the seven days with the longest outages, or else the least harvest."""
         edges_s = np.append(starts_s, starts_s[-1] + DAY_S)
-        harvest = np.diff(np.interp(edges_s, self._course.times_s, self._offered_j))
-        hardship = np.diff(spans.covered_s(self._course.off_s[1:], edges_s)) - harvest / (harvest.max() or 1)
+        harvest = np.diff(np.interp(edges_s, self._history.times_s, self._offered_j))
+        hardship = np.diff(spans.covered_s(self._history.off_s[1:], edges_s)) - harvest / (harvest.max() or 1)
         return int(np.convolve(hardship, np.ones(7), "valid").argmax())
 
     def _strip(self, start_s: float, end_s: float, kind: str = "") -> str:
-        course = self._course
+        history = self._history
         edges_s = np.linspace(start_s, end_s, WIDTH + 1)
         xs = np.flatnonzero((edges_s >= 0) & (edges_s <= self._trace.duration_s + 1e-6))
         floor = HEIGHT - VISITS_HEIGHT * bool(self._visits)
@@ -76,14 +76,14 @@ class Plots:
             path = "".join(f"M{a:.0f} {top}h{max(b - a, narrowest):.0f}V{bottom}H{a:.0f}z" for a, b in places)
             return f'<path class="{name}" d="{path}"/>'
 
-        watts = np.gradient(np.interp(edges_s, course.times_s, self._offered_j), edges_s)[xs]
-        volts = np.interp(edges_s, course.times_s, course.volts)[xs]
+        watts = np.gradient(np.interp(edges_s, history.times_s, self._offered_j), edges_s)[xs]
+        volts = np.interp(edges_s, history.times_s, history.volts)[xs]
         ends = f"{xs[-1]},{floor} {xs[0]},{floor}" if len(xs) else ""
         off_y = floor - (floor - 2) * self._profile.off_volts / self._profile.full_volts
         return (
             f'<svg class="{kind}" viewBox="0 0 {WIDTH} {HEIGHT}" '
             'preserveAspectRatio="none" aria-hidden="true">'
-            + bars(course.off_s, "off", 0, floor, 1)
+            + bars(history.off_s, "off", 0, floor, 1)
             + f'<polygon class="light" points="{points(watts / self.top_w)} {ends}"/>'
             + f'<path class="limit" d="M0 {off_y:.0f}H{WIDTH}"/>'
             + f'<polyline class="volts" points="{points(volts / self._profile.full_volts)}"/>'

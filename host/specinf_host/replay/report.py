@@ -85,7 +85,7 @@ def write_report(
     """`scores` has a row of headings, and then one for each policy."""
     profile, summary = deployment.profile, run.summary
     visits = _visits(run) if isinstance(run, Watch) else {}
-    plots = Plots(deployment, run.course, visits)
+    plots = Plots(deployment, run.history, visits)
     key = {
         "light": f"harvest, up to {wording.with_prefix(plots.top_w, 'W')}",
         "volts": f"capacitor, 0 to {profile.full_volts:g} V",

@@ -9,7 +9,7 @@ from specinf_host.model import SHIPPED, Model
 from specinf_host.replay import wording
 from specinf_host.simulation import spans
 from specinf_host.simulation.power.deployment import Deployment
-from specinf_host.simulation.rig import Course
+from specinf_host.simulation.rig import SupplyHistory
 
 INDOOR_LUX = 500
 FULL_SUN_W_M2 = 1000
@@ -39,12 +39,12 @@ def print_parts(parts: list[tuple[str, str]]) -> None:
         console.print(f"{name}: {text}")
 
 
-def life(deployment: Deployment, course: Course) -> str:
+def life(deployment: Deployment, history: SupplyHistory) -> str:
     """When the node starts, and when it is off."""
-    trace, (first_s, *_), later_s = deployment.trace, course.off_s[:, 1], course.off_s[1:]
+    trace, (first_s, *_), later_s = deployment.trace, history.off_s[:, 1], history.off_s[1:]
     if first_s >= trace.duration_s:
         return (
-            f"It never starts: the capacitor reaches {course.volts.max():.1f} V, and the board needs "
+            f"It never starts: the capacitor reaches {history.volts.max():.1f} V, and the board needs "
             f"{deployment.profile.on_volts:g} V and the energy to boot."
         )
     start = (

@@ -1,6 +1,6 @@
 """Replays and sizing of a node that watches for visitors, in words."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -82,11 +82,15 @@ class VisitStudy:
             shares = map(wording.percent, (summary.found, summary.false_alarms))
             caught = f"{summary.caught:,} of {summary.visits:,}"
             rows.append([self.policy_name(summary.policy), caught, delay, *shares, f"{summary.looks:,}"])
-        return rows
+        most = sizing.in_light(self.site, after_s=summaries[0].started_s)
+        caught = f"{round(most.caught * summaries[0].visits):,} of {summaries[0].visits:,}"
+        return rows + [["any schedule, at most", caught, "", wording.percent(most.found), "", ""]] * (
+            len(rows) > 2
+        )
 
     def verdict(self, watch: Watch) -> SiteVerdict:
         """A first charge happens only once, so what a brief one misses is not held against the node."""
-        summary, site, started_s = watch.summary, self.site, watch.course.off_s[0, 1]
+        summary, site, started_s = watch.summary, self.site, watch.summary.started_s
         shares = sizing.shares_of(summary)
         most = sizing.in_light(site, after_s=started_s * (started_s < min(DAY_S, summary.duration_s / 4)))
         worse, better = sorted(share / (limit or 1) for share, limit in zip(shares, most, strict=True))
@@ -104,7 +108,7 @@ class VisitStudy:
         elif summary.dark_visits > 0.1 * summary.visits:
             headline += ", while there is light"
         works = worse >= WORKS and not stale
-        findings = [*catches(summary), life(self.deployment, watch.course), *self._misses(watch)]
+        findings = [*catches(summary), life(self.deployment, watch.history), *self._misses(watch)]
         chosen, advice = self.deployment, []
         if works:
             advice = ["The parts need no change." + self._saving(shares)]
@@ -116,10 +120,10 @@ class VisitStudy:
         return SiteVerdict(f"{headline}.", works, findings, advice, parts)
 
     def _misses(self, watch: Watch) -> list[str]:
-        site, off_s = self.site, watch.course.off_s
+        site, off_s = self.site, watch.history.off_s
         missed = np.isinf(watch.delays_s) & site.in_light
         off = missed & (spans.overlaps_s(off_s, site.visits_s) > np.diff(site.visits_s)[:, 0] / 2)
-        early = off & (site.visits_s[:, 0] < off_s[0, 1])
+        early = off & (site.visits_s[:, 0] < watch.summary.started_s)
         causes = {
             "in the dark": watch.summary.dark_visits,
             "before it first starts": int(early.sum()),
@@ -129,12 +133,12 @@ class VisitStudy:
         told = [f"{count:,} {cause}" for cause, count in causes.items() if count]
         return [f"It misses {', and '.join(told)}."] if told else []
 
-    def _ladder(self, panel_cm2: float) -> list[Estimate]:
+    def _estimates(self, panel_cm2: float) -> list[Estimate]:
         largest = replace(self.deployment, capacitor_f=LARGEST_CAPACITOR_F, panel_cm2=panel_cm2)
-        return sizing.ladder(largest, self.site, self.views, [largest.period_s], self._starter)
+        return sizing.estimate_panels(largest, self.site, self.views, [largest.period_s], self._starter)
 
     def _saving(self, shares: Shares) -> str:
-        for parts, hoped in self._ladder(self.deployment.panel_cm2):
+        for parts, hoped in self._estimates(self.deployment.panel_cm2):
             if hoped.reach(shares) and parts.panel_cm2 <= self.deployment.panel_cm2 / 2:
                 return " A much smaller panel may do as well: `specinf-host size` finds the smallest."
         return ""
@@ -142,7 +146,7 @@ class VisitStudy:
     def _remedy(self, summary: WatchSummary, stale: bool) -> tuple[Deployment, list[str]]:
         """The parts to buy, and why. An estimate picks them, and a replay checks them."""
         now, site = self.deployment, self.site
-        estimates = self._ladder(max(now.panel_cm2, LARGEST_PANEL_CM2 * now.trace.is_light))
+        estimates = self._estimates(max(now.panel_cm2, LARGEST_PANEL_CM2 * now.trace.is_light))
         utmost = max(estimates, key=lambda estimate: sum(estimate.shares)).shares
         if not utmost.reach(sizing.in_light(site, PARTLY_WORKS)):
             return now, ["No panel or capacitor would be enough. Try more light, or a board that draws less."]
@@ -150,7 +154,9 @@ class VisitStudy:
         hopeful = [
             estimate for estimate in estimates if estimate.shares.reach(goal) and estimate.deployment != now
         ]
-        fits = list(islice(self._fits(hopeful, goal, lambda step: None), ADVICE_REPLAYS)) if hopeful else []
+        fits = islice(
+            sizing.replays(hopeful, goal, site, self.views, lambda _: None), ADVICE_REPLAYS * bool(hopeful)
+        )
         best = max(fits, key=lambda fit: (fit.meets(goal), sum(fit.shares)), default=None)
         gain = sum(best.shares) - sum(sizing.shares_of(summary)) if best else 0
         if not best or not (gain >= LEAST_GAIN or (stale and best.meets(goal))):
@@ -164,17 +170,12 @@ class VisitStudy:
     def size(self, goal: Shares, periods_s: list[float], progress: Callable[[str], None]) -> list[Fit]:
         """The parts that were replayed, of which only the last can meet the goal."""
         progress("Estimating every stock panel and capacitor.")
-        estimates = sizing.ladder(self.deployment, self.site, self.views, periods_s, self._starter)
-        return list(self._fits(estimates, goal, progress))
+        estimates = sizing.estimate_panels(self.deployment, self.site, self.views, periods_s, self._starter)
 
-    def _fits(
-        self, estimates: list[Estimate], goal: Shares, progress: Callable[[str], None]
-    ) -> Iterator[Fit]:
-        for estimate in sizing.worth_replaying(estimates, goal):
-            progress(f"Replaying {wording.parts(estimate.deployment)}.")
-            yield (fit := sizing.check(estimate, self.site, self.views))
-            if fit.meets(goal):
-                return
+        def announce(deployment: Deployment) -> None:
+            progress(f"Replaying {wording.parts(deployment)}.")
+
+        return list(sizing.replays(estimates, goal, self.site, self.views, announce))
 
     def print_fit(self, fit: Fit) -> None:
         console, deployment = wording.console(), fit.deployment

@@ -9,8 +9,8 @@ from specinf_host.session import cryptolib
 from specinf_host.simulation.power.mains import Mains, Stopped
 from specinf_node.compat import TICKS_MASK
 from specinf_node.interfaces import Link
+from specinf_node.tasks.retained import RETAINED_BYTES
 
-RETAINED_BYTES = 12
 _INSTANT_S = 1e-6
 
 

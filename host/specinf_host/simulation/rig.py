@@ -41,7 +41,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Course:
+class SupplyHistory:
     """What became of the supply in a run."""
 
     times_s: np.ndarray
@@ -99,7 +99,7 @@ class Rig:
             policy, supply.end_s, supply.offered_j, supply.ledger_j(), scenes, answered, correct, brownouts
         )
 
-    def course(self) -> Course:
+    def history(self) -> SupplyHistory:
         supply = self.power.supply
         off_s = np.array([span for span in self.power.outages_s if span[1] > span[0]]).reshape(-1, 2)
-        return Course(supply.times_s, supply.offered_w, supply.history_volts, off_s)
+        return SupplyHistory(supply.times_s, supply.offered_w, supply.history_volts, off_s)

@@ -22,7 +22,7 @@ from specinf_node.vision.coder import LayerCoder
 
 PHOTOGRAPHS = SHIPPED / "demo" / "photographs"
 SEED = 1
-REMEMBERED_BELIEFS = 200_000
+CACHED_BELIEFS = 200_000
 
 
 @dataclass(eq=False)
@@ -36,8 +36,8 @@ class Scenes:
     remarks: list[str] = field(default_factory=list)  # what their user should know of them
 
     def __post_init__(self) -> None:
-        self.kernels = Kernels(self.model, self.images)
-        self.fusion = FusionModel(self.model, remember=REMEMBERED_BELIEFS)
+        self.kernels = SceneModel(self.model, self.images)
+        self.fusion = FusionModel(self.model, remember=CACHED_BELIEFS)
         self._deal = lru_cache(2)(self._shuffled)
 
     @classmethod
@@ -98,7 +98,7 @@ def _reframed(images: np.ndarray) -> np.ndarray:
     return np.concatenate([images, images[:, :, ::-1], closer])
 
 
-class Remembering(DesktopModel):
+class CachedModel(DesktopModel):
     """The node's model and its layer coder, which work out each result once for a window's pixels."""
 
     def __init__(self, model: Model) -> None:
@@ -168,7 +168,7 @@ class Remembering(DesktopModel):
         return array("h", zlib.decompress(self._spectra[key]))
 
 
-class Kernels(Remembering):
+class SceneModel(CachedModel):
     """Sees the image whose index is `in_view`, whatever pixels it is given."""
 
     def __init__(self, model: Model, images: np.ndarray) -> None:

@@ -9,10 +9,10 @@ from specinf_host.errors import UserError
 from specinf_host.inputs.link_trace import LinkTrace
 from specinf_host.replay import Deployment, Scenes, replay
 from specinf_host.simulation.answers import rivals
-from specinf_host.simulation.answers.bound import Foresight
+from specinf_host.simulation.answers.bound import Bound
 from specinf_host.simulation.answers.compare import AnswerComparison
 from specinf_host.simulation.answers.frontier import Point
-from specinf_host.simulation.answers.rivals import Habits
+from specinf_host.simulation.answers.rivals import RivalOptions
 from specinf_host.simulation.power.harvest import MAINTENANCE_DROP_V
 from specinf_tools.bench.energy_cases import TRACES, read_trace
 from support.sites import Commits, photographs, site
@@ -72,7 +72,7 @@ def test_a_brown_out_loses_the_work_in_hand_and_every_id_still_gets_one_commit()
             kinds[event.kind, getattr(event, "id", None)] += 1
 
     kinds = Counter()
-    reckless = replace(rivals.checkpoint(photographs().kernels, Habits(layers=True)), resumes=False)
+    reckless = replace(rivals.checkpoint(photographs().kernels, RivalOptions(layers=True)), resumes=False)
     summary = replay(site([CHARGE, (300, 0.4)]), photographs(), Kinds(), reckless)
     ids = {name for kind, name in kinds if kind == "speculate"}
     assert summary.brownouts > 10 and len(ids) > 10
@@ -82,7 +82,7 @@ def test_a_brown_out_loses_the_work_in_hand_and_every_id_still_gets_one_commit()
 def test_a_checkpoint_finishes_work_that_no_one_charge_could():
     heavy = site([(400, 3)], period_s=20, capacitor_f=0.001)
     heavy = replace(heavy, profile=replace(heavy.profile, mips=5, full_volts=3))
-    carrying = rivals.checkpoint(photographs().kernels, Habits())
+    carrying = rivals.checkpoint(photographs().kernels, RivalOptions())
     assert replay(heavy, photographs(), policy=carrying).answered > 10
     assert replay(heavy, photographs(), policy=replace(carrying, resumes=False)).answered == 0
 
@@ -96,7 +96,7 @@ def test_a_capacitor_too_small_to_boot_answers_nothing_and_takes_no_time():
 def test_an_answer_that_a_link_holds_up_past_the_next_scene_does_not_count():
     """Only what needs a connection is held up, so this rival asks for one every time."""
     outage = LinkTrace([0, 40, 60, 100], [0, 4e5, 4e5, 8e5])
-    consulting = rivals.fixed((2, 1), Habits(layers=True))
+    consulting = rivals.fixed((2, 1), RivalOptions(layers=True))
     steady, held_up = (
         replay(site([(100, 100)], link=link), photographs(), policy=consulting) for link in (None, outage)
     )
@@ -136,31 +136,31 @@ def test_the_bound_charges_for_sleep_through_lulls_too_short_to_repay_a_boot():
 
 def test_fixed_is_the_best_of_all_constant_choices():
     deployment, depths = site(FLICKER), rivals.all_depths(photographs().kernels)
-    every = [rivals.fixed(depth, Habits(layers)) for depth in depths for layers in (False, True)]
+    every = [rivals.fixed(depth, RivalOptions(layers)) for depth in depths for layers in (False, True)]
     best = max(replay(deployment, photographs(), policy=policy).correct for policy in every)
     assert AnswerComparison(deployment, photographs()).summary("fixed").correct >= best
 
 
 def test_the_rivals_may_batch_and_exit_early():
     scarce, kernels = site([(60, 200), (6000, 25)], "openmv-ae3", 10, 2.2), photographs().kernels
-    unbatched = replay(scarce, photographs(), policy=rivals.greedy(kernels, Habits()))
+    unbatched = replay(scarce, photographs(), policy=rivals.greedy(kernels, RivalOptions()))
     assert AnswerComparison(scarce, photographs()).summary("greedy").correct > 1.2 * unbatched.correct
     commits = Commits()
     replay(
         site([(60, 100)]),
         photographs(),
         commits,
-        rivals.fixed((2, 3), Habits(exit_price=kernels.DEFAULT_PRICE)),
+        rivals.fixed((2, 3), RivalOptions(exit_price=kernels.DEFAULT_PRICE)),
     )
     assert len({event.exit for _, event in commits.timed}) > 1
 
 
 def test_the_bounds_ledger_shows_a_plan_that_spends_too_much():
     scarce = site([CHARGE, (300, 0.15)])
-    foresight, offered_j = Foresight(scarce), scarce.supply().offered_j
-    plan = foresight.plan([Point(photographs().cheapest_j(scarce.true_costs), 1)])
-    assert sum(foresight.ledger_j(plan).values()) == pytest.approx(offered_j, rel=1e-6)
-    assert sum(foresight.ledger_j(plan._replace(spent_j=1.2 * plan.spent_j)).values()) > 1.05 * offered_j
+    bound, offered_j = Bound(scarce), scarce.supply().offered_j
+    plan = bound.plan([Point(photographs().cheapest_j(scarce.true_costs), 1)])
+    assert sum(bound.ledger_j(plan).values()) == pytest.approx(offered_j, rel=1e-6)
+    assert sum(bound.ledger_j(plan._replace(spent_j=1.2 * plan.spent_j)).values()) > 1.05 * offered_j
 
 
 def test_a_trace_in_the_wrong_unit_of_time_is_refused_at_once():

@@ -105,7 +105,9 @@ def quick_scenes(data: Path, scenes: Scenes, names: Sequence[str]) -> Iterator[d
         )
         for policy in ("price", "bound"):
             summary = comparison.summary(policy)
-            yield {"trace": name, "policy": policy, "answered": summary.answered, "correct": summary.correct}
+            counts = {"answered": summary.answered, "correct": summary.correct}
+            spilled = round(summary.ledger_j["spilled"] / summary.offered_j, 3)
+            yield {"trace": name, "policy": policy, **counts, "spilled": spilled}
 
 
 def time_a_year(data: Path, scenes: Scenes) -> dict[str, Any]:

@@ -42,9 +42,8 @@ def scores(data: Path, model: str, boards: Sequence[str], names: Sequence[str]) 
         if case.board not in boards or case.trace not in (names or TRACES):
             continue
         study = _study(data, case, views)
-        watch = study.run("price")
-        findable = in_light(study.site, after_s=watch.course.off_s[0, 1]).found
-        for summary in (watch.summary, *map(study.summary, study.policies[1:] * case.rivals)):
+        for summary in map(study.summary, study.policies if case.rivals else ["price"]):
+            findable = in_light(study.site, after_s=summary.started_s).found
             fields = case._asdict() | summary.fields() | study.deployment.parts()
             yield fields | {"schedule": study.policy_name(summary.policy), "findable": findable}
 

@@ -18,7 +18,7 @@ from specinf_host.listening.ports import allow_descriptors
 from specinf_host.model import Model
 from specinf_host.simulation.board import VirtualBoard
 from specinf_host.simulation.power.mains import Mains
-from specinf_host.simulation.scenes import Kernels
+from specinf_host.simulation.scenes import SceneModel
 from specinf_node.energy.gate import Gate
 from specinf_node.tasks.classifying import Node
 
@@ -89,7 +89,7 @@ def desk_board(camera: Callable[[bytearray], bool] = lambda pixels: False) -> Vi
     return VirtualBoard(WallClock(), TerminalLink(), camera, seed=None)
 
 
-class Rehearsed(Kernels):
+class Rehearsed(SceneModel):
     """A model and coder that have already seen every image, so that a node costs next to nothing."""
 
     def __init__(self, model: Model, images: np.ndarray) -> None:

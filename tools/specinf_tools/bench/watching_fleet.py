@@ -20,7 +20,7 @@ from specinf_host.listening.ports import allow_descriptors
 from specinf_host.model import Model
 from specinf_host.model.crop import crop
 from specinf_host.simulation.power.mains import Stopped
-from specinf_host.simulation.scenes import Remembering
+from specinf_host.simulation.scenes import CachedModel
 from specinf_node.energy.watching import WatchGate
 from specinf_node.tasks.watching import WatchingNode
 from specinf_node.vision.picture import PictureCoder
@@ -38,13 +38,13 @@ class Rehearsal:
     """Windows of real subjects, each after its box, and coded pictures of them."""
 
     model: Model
-    kernels: Remembering  # has seen every window
+    kernels: CachedModel  # has seen every window
     windows: list[tuple[bytes, bytes]]
     pictures: list[bytes]
 
     @classmethod
     def of(cls, model: Model, footage: Path, count: int) -> Self:
-        kernels = Remembering(model)
+        kernels = CachedModel(model)
         level, coefficients = kernels.DEFAULT_LEVEL, array("h", bytes(2 * model.height * model.width * 3))
         pixels = bytearray(2 * model.height * model.width)
 

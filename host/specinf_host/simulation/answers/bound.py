@@ -39,7 +39,7 @@ class SpendingPlan(NamedTuple):
         return self.correct + sigmas * math.sqrt(variance)
 
 
-class Foresight:
+class Bound:
     def __init__(self, deployment: Deployment) -> None:
         costs, period_s = deployment.true_costs, deployment.period_s
         supply = deployment.supply()

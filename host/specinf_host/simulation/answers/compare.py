@@ -8,9 +8,9 @@ from typing import Any
 
 from specinf_host.observer import Observer
 from specinf_host.simulation.answers import rivals
-from specinf_host.simulation.answers.bound import Foresight
+from specinf_host.simulation.answers.bound import Bound
 from specinf_host.simulation.answers.frontier import Frontier, Point, frontier_of
-from specinf_host.simulation.answers.rivals import Habits
+from specinf_host.simulation.answers.rivals import RivalOptions
 from specinf_host.simulation.answers.run import PRICE, AnswerRun, Policy, replay
 from specinf_host.simulation.power.deployment import Deployment
 from specinf_host.simulation.rig import Summary
@@ -27,7 +27,7 @@ class AnswerComparison:
         self._summaries: dict[Policy, Summary] = {}
 
     def summary(self, name: str) -> Summary:
-        return self._bound() if name == "bound" else self._replay(self._tuned(name))
+        return self._bound_summary() if name == "bound" else self._replay(self._tuned(name))
 
     def run(self, name: str, observer: Observer) -> AnswerRun:
         """The tuned policy's run. `bound` has none."""
@@ -40,10 +40,10 @@ class AnswerComparison:
             return self._best_fixed()
         rival = {"checkpoint": rivals.checkpoint, "greedy": rivals.greedy}[name]
         make = partial(rival, self._scenes.kernels)
-        return make(self._best_habits(make, Habits()))
+        return make(self._best_options(make, RivalOptions()))
 
-    def _best_habits(self, make: Callable[[Habits], Policy], habits: Habits) -> Habits:
-        """Settle one habit at a time, with the others at their best so far."""
+    def _best_options(self, make: Callable[[RivalOptions], Policy], options: RivalOptions) -> RivalOptions:
+        """Settle one option at a time, with the others at their best so far."""
         prices = [round(self._scenes.kernels.DEFAULT_PRICE * factor) for factor in EXIT_PRICE_FACTORS]
         choices: dict[str, list[Any]] = {
             "batches": [False, True],
@@ -51,9 +51,9 @@ class AnswerComparison:
             "layers": [False, True],
         }
         for name, values in choices.items():
-            tried = [habits, *(replace(habits, **{name: value}) for value in values)]
-            habits = max(tried, key=lambda habits: self._score(make(habits)))
-        return habits
+            tried = [options, *(replace(options, **{name: value}) for value in values)]
+            options = max(tried, key=lambda options: self._score(make(options)))
+        return options
 
     def _replay(self, policy: Policy) -> Summary:
         if policy not in self._summaries:
@@ -70,41 +70,42 @@ class AnswerComparison:
         """
         costs, kernels = self._deployment.true_costs, self._scenes.kernels
         bounds = {
-            (depth, layers): self._foresight.plan(self._frontier.points(costs, [depth], layers))
+            (depth, layers): self._bound.plan(self._frontier.points(costs, [depth], layers))
             for depth in rivals.all_depths(kernels)
             for layers in (False, True)
         }
         (depth, layers), *others = sorted(bounds, key=lambda choice: bounds[choice].correct, reverse=True)
-        habits = max(
-            (Habits(layers, batches) for batches in (False, True)),
-            key=lambda habits: self._score(rivals.fixed(depth, habits)),
+        options = max(
+            (RivalOptions(layers, batches) for batches in (False, True)),
+            key=lambda options: self._score(rivals.fixed(depth, options)),
         )
-        best = rivals.fixed(depth, habits)
+        best = rivals.fixed(depth, options)
         for choice in others:
-            rival = rivals.fixed(choice[0], replace(habits, layers=choice[1]))
+            rival = rivals.fixed(choice[0], replace(options, layers=choice[1]))
             might_win = bounds[choice].with_luck(self._frontier.sample, sigmas=1) > self._score(best)
             if might_win and self._score(rival) > self._score(best):
                 best, (depth, layers) = rival, choice
         exiting = [
             rivals.fixed(
-                (level, kernels.STAGES), Habits(layers, habits.batches, round(kernels.DEFAULT_PRICE * factor))
+                (level, kernels.STAGES),
+                RivalOptions(layers, options.batches, round(kernels.DEFAULT_PRICE * factor)),
             )
             for level in range(depth[0], min(depth[0] + 2, len(kernels.LEVELS)))
             for factor in EXIT_PRICE_FACTORS
         ]
         return max([best, *exiting], key=self._score)
 
-    def _bound(self) -> Summary:
+    def _bound_summary(self) -> Summary:
         deployment = self._deployment
         points = self._frontier.points(deployment.true_costs, rivals.all_depths(self._scenes.kernels))
-        plan = self._foresight.plan(points)
+        plan = self._bound.plan(points)
         cheapest = Point(self._scenes.cheapest_j(deployment.true_costs), 1)
-        answered = math.ceil(self._foresight.plan([cheapest]).answered - 1e-6)
+        answered = math.ceil(self._bound.plan([cheapest]).answered - 1e-6)
         return Summary(
             policy="bound",
             duration_s=deployment.trace.duration_s,
             offered_j=deployment.supply().offered_j,
-            ledger_j=self._foresight.ledger_j(plan),
+            ledger_j=self._bound.ledger_j(plan),
             scenes=deployment.scenes,
             answered=answered,
             correct=min(math.ceil(plan.with_luck(self._frontier.sample)), answered),
@@ -116,5 +117,5 @@ class AnswerComparison:
         return frontier_of(self._scenes, self._deployment.scenes)
 
     @cached_property
-    def _foresight(self) -> Foresight:
-        return Foresight(self._deployment)
+    def _bound(self) -> Bound:
+        return Bound(self._deployment)

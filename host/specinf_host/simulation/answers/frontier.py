@@ -26,7 +26,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class LevelOutcomes:
     """What each image of a sample gives at one level. Tables are [exit - 1, layers, image]."""
 
     right: np.ndarray
@@ -82,7 +82,7 @@ def frontier_of(scenes: Scenes, count: int) -> Frontier:
     return _remembered(scenes, min(count, len(scenes.images)))
 
 
-def _outcomes(scenes: Scenes, images: list[int], level: int) -> Outcomes:
+def _outcomes(scenes: Scenes, images: list[int], level: int) -> LevelOutcomes:
     kernels, fusion = scenes.kernels, scenes.fusion
     network: Any = Network(kernels)
     count = kernels.layer_count(level)
@@ -102,7 +102,7 @@ def _outcomes(scenes: Scenes, images: list[int], level: int) -> Outcomes:
                 belief = fusion.believe(Evidence(level, sendable[:layers], verdict, heard, False))
                 right[stage, layers, place] = fusion.labels[belief.label] == scenes.labels[image]
                 confidence[stage, layers, place] = belief.confidence
-    return Outcomes(right, confidence, layer_bytes)
+    return LevelOutcomes(right, confidence, layer_bytes)
 
 
 def _stop(right: np.ndarray) -> np.ndarray:

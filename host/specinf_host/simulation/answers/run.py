@@ -37,7 +37,7 @@ def replay(
 
 
 class AnswerRun(Observer):
-    """Runs as it is made, and keeps its `summary` and `course`."""
+    """Runs as it is made, and keeps its `summary` and `history`."""
 
     def __init__(
         self, deployment: Deployment, scenes: Scenes, observer: Observer | None = None, policy: Policy = PRICE
@@ -61,7 +61,7 @@ class AnswerRun(Observer):
 
         rig.run(firmware)
         self.summary = rig.summary(policy.name, self._answered, self._correct)
-        self.course = rig.course()
+        self.history = rig.history()
 
     def _capture(self, pixels: bytearray) -> bool:
         scenes, rig, now_s = self._scenes, self._rig, self._rig.power.now_s

@@ -9,11 +9,11 @@ from functools import cache, partial
 import numpy as np
 
 from specinf_host.simulation.answers import rivals
-from specinf_host.simulation.answers.bound import Foresight
+from specinf_host.simulation.answers.bound import Bound
 from specinf_host.simulation.answers.frontier import Point, frontier_of
 from specinf_host.simulation.answers.run import replay
 from specinf_host.simulation.power.deployment import Deployment, capacitors_up_to, panels_up_to
-from specinf_host.simulation.power.outlook import Needs, Outlook
+from specinf_host.simulation.power.estimate import Needs, SupplyEstimate
 from specinf_host.simulation.rig import Summary
 from specinf_host.simulation.scenes import Scenes
 from specinf_host.simulation.workers import Workers
@@ -47,8 +47,8 @@ class PartsSearch:
 
     def most_answered(self) -> int:
         """A bound on what any of the parts could do."""
-        foresights = (self._foresight(capacitor_f, self.panels_cm2[-1]) for capacitor_f in self.capacitors_f)
-        return math.floor(max(foresight.plan(self._cheapest).answered for foresight in foresights))
+        bounds = (self._bound(capacitor_f, self.panels_cm2[-1]) for capacitor_f in self.capacitors_f)
+        return math.floor(max(bound.plan(self._cheapest).answered for bound in bounds))
 
     def fits(self, goal: Goal) -> list[Trial]:
         """For each capacitor worth trying, the smallest panel that meets the goal, or else the largest."""
@@ -70,18 +70,18 @@ class PartsSearch:
         panels = [self.panels_cm2[first:] for first in firsts[: last + 1]]
         return [search for search in zip(self.capacitors_f, panels, strict=False) if search[1]]
 
-    def _foresight(self, capacitor_f: float, panel_cm2: float) -> Foresight:
-        return Foresight(replace(self._largest, capacitor_f=capacitor_f, panel_cm2=panel_cm2))
+    def _bound(self, capacitor_f: float, panel_cm2: float) -> Bound:
+        return Bound(replace(self._largest, capacitor_f=capacitor_f, panel_cm2=panel_cm2))
 
     def _might_meet(self, goal: Goal, capacitor_f: float, panel_cm2: float) -> bool:
-        foresight = self._foresight(capacitor_f, panel_cm2)
-        if foresight.plan(self._cheapest).answered + 1 < max(goal.answered, goal.correct):
+        bound = self._bound(capacitor_f, panel_cm2)
+        if bound.plan(self._cheapest).answered + 1 < max(goal.answered, goal.correct):
             return False
         if not goal.correct:
             return True
         frontier = frontier_of(self._scenes, self._largest.scenes)
         points = frontier.points(self._largest.true_costs, rivals.all_depths(self._scenes.kernels))
-        return foresight.plan(points).with_luck(frontier.sample) >= goal.correct
+        return bound.plan(points).with_luck(frontier.sample) >= goal.correct
 
 
 def smallest(fits: list[Trial], goal: Goal) -> list[Trial]:
@@ -97,13 +97,13 @@ def with_suited_capacitor(deployment: Deployment, scenes: Scenes) -> Deployment:
     """The smallest with which, by a quick estimate, a node would answer as many scenes as with any."""
     costs, period_s = deployment.true_costs, deployment.period_s
     choices = [replace(deployment, capacitor_f=size_f) for size_f in capacitors_up_to(deployment.profile)]
-    outlook = Outlook(choices)
+    estimate = SupplyEstimate(choices)
     answer_j = scenes.cheapest_j(costs) + costs.waking_j(period_s)
     sleep_w = costs.sleep_w(period_s)
     powers_w = sleep_w, sleep_w + answer_j / period_s
     start_j = 2 * (costs.boot_j + costs.start_j + answer_j)
-    nothing = np.zeros(len(outlook.edges_s) - 1)
-    steps = outlook.steps(Needs(start_j, start_j, powers_w, powers_w), nothing, nothing)
+    nothing = np.zeros(len(estimate.edges_s) - 1)
+    steps = estimate.steps(Needs(start_j, start_j, powers_w, powers_w), nothing, nothing)
     work = np.sum([step.on * (step.power_w - sleep_w) for step in steps], axis=0)
     return choices[np.argmax(work >= AS_GOOD * work.max())]
 

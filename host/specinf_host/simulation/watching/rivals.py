@@ -58,9 +58,12 @@ class _TriggerAlone(_Rival):
 
 
 class _Clairvoyant(_Rival):
-    """Given when each visit starts and ends, it looks then, until the node believes it."""
+    """Given when visits start and end, it looks then until the node believes it, and takes no picture."""
 
     _misled = 0  # looks in a row
+
+    def picture_bytes(self, millivolts: int) -> int:
+        return 0
 
     def _sleep_ms(self, millivolts: int, scene: int, doubted: bool) -> int:
         now_s, edges_s = self._clock.now_s, self._given

@@ -38,6 +38,7 @@ class WatchSummary(Summary):
     dark_visits: int  # that no camera could have seen
     looks: int
     off_s: float
+    started_s: float  # when the first charge had booted it, which no policy can change
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ PRICE = Schedule(
 
 
 class Watch(Observer):
-    """Runs as it is made, and keeps its `summary` and `course`.
+    """Runs as it is made, and keeps its `summary` and `history`.
 
     A visit is caught if the host learns of a capture during it with a subject in view, however late.
     The host shows a subject from a visit's `arrive` to its `leave`, but not while the node is off.
@@ -95,8 +96,8 @@ class Watch(Observer):
             WatchingNode(rig.board, kernels, gate, KEY, kernels).run()
 
         rig.run(firmware)
-        self.course = rig.course()
-        self.shown_s = spans.without(merged(np.reshape(self._shown_s, (-1, 2))), self.course.off_s)
+        self.history = rig.history()
+        self.shown_s = spans.without(merged(np.reshape(self._shown_s, (-1, 2))), self.history.off_s)
         self.delays_s = self._delays_s()  # for each visit; infinite if it was missed
         self.summary = self._summary(policy.name, deployment.period_s)
 
@@ -133,11 +134,11 @@ class Watch(Observer):
 
     def _summary(self, policy: str, period_s: float) -> WatchSummary:
         site, duration_s = self.site, self.site.trace.duration_s
-        occupied_s, off_s = spans.total_s(site.occupied_s), spans.total_s(self.course.off_s)
+        occupied_s, off_s = spans.total_s(site.occupied_s), spans.total_s(self.history.off_s)
         found_s = float(spans.overlaps_s(self.shown_s, site.occupied_s).sum())
         alarms_s = max(spans.total_s(self.shown_s) - found_s, 0)
         missed_s = spans.total_s(
-            spans.without(spans.without(site.occupied_s, self.shown_s), self.course.off_s)
+            spans.without(spans.without(site.occupied_s, self.shown_s), self.history.off_s)
         )
         on_s = duration_s - off_s
         caught = np.isfinite(self.delays_s)
@@ -156,4 +157,5 @@ class Watch(Observer):
             dark_visits=int((~site.in_light).sum()),
             looks=len(self.looks_s),
             off_s=off_s,
+            started_s=float(self.history.off_s[0, 1]),
         )

@@ -14,14 +14,14 @@ from specinf_host.fusion import FusionModel
 from specinf_host.inputs.footage import VIEW_SIZE, Footage, to_view
 from specinf_host.model import SHIPPED, Model
 from specinf_host.model.scan import Scanner
-from specinf_host.simulation.scenes import REMEMBERED_BELIEFS, Remembering
+from specinf_host.simulation.scenes import CACHED_BELIEFS, CachedModel
 from specinf_node.vision import scanner
 
 LAWN = SHIPPED / "demo" / "lawn"
 MOST_CAPTURES = 600  # of a user's footage
 LEAST_VISITOR_CELLS = 10
 VISITOR_SHARPNESS = 7
-REMEMBERED_SCANS = 2048
+CACHED_SCANS = 2048
 
 
 @dataclass(eq=False)
@@ -35,9 +35,9 @@ class Views:
 
     def __post_init__(self) -> None:
         self.dark = bytes(len(self.empty))
-        self.kernels = Remembering(self.model)
-        self.kernels.SCANNER = RememberingScanner()
-        self.fusion = FusionModel(self.model, remember=REMEMBERED_BELIEFS)
+        self.kernels = CachedModel(self.model)
+        self.kernels.SCANNER = CachedScanner()
+        self.fusion = FusionModel(self.model, remember=CACHED_BELIEFS)
 
     @classmethod
     def load(cls, path: Path | str | None = None, model: Model | str = "visitors") -> "Views":
@@ -77,11 +77,11 @@ class Views:
         return self.full[min(abs((capture + turn) % (2 * turn) - turn), len(self.full) - 1)]
 
 
-class RememberingScanner(Scanner):
+class CachedScanner(Scanner):
     """A still scene soon leaves the scan's memory unchanged, so most calls repeat earlier ones."""
 
     def __init__(self) -> None:
-        self._after = lru_cache(REMEMBERED_SCANS)(self._call)
+        self._after = lru_cache(CACHED_SCANS)(self._call)
         self._view = b""
 
     def compare(self, memory: bytearray, view: bytearray) -> None:
@@ -104,14 +104,14 @@ class RememberingScanner(Scanner):
         return memory
 
 
-@lru_cache(REMEMBERED_SCANS)
+@lru_cache(CACHED_SCANS)
 def _window(view: bytes, box: int) -> bytearray:
     pixels = bytearray()
     Scanner().crop(bytearray(scanner.MEMORY_BYTES), bytearray(view), box, pixels)
     return pixels
 
 
-@lru_cache(REMEMBERED_SCANS)
+@lru_cache(CACHED_SCANS)
 def _regions(memory: bytes, sharpness: int) -> "array[int]":
     regions = array("i", bytes(4 + 4 * scanner.REGION_WORDS * scanner.MOST_REGIONS))
     Scanner().find(bytearray(memory), regions, sharpness)

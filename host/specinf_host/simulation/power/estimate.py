@@ -36,7 +36,7 @@ class Step(NamedTuple):
     volts: np.ndarray  # at its end
 
 
-class Outlook:
+class SupplyEstimate:
     """The `choices` differ only in their parts."""
 
     def __init__(self, choices: Sequence[Deployment]) -> None:
