@@ -152,7 +152,7 @@ def test_the_cameras_own_jpeg_is_sent_if_there_is_energy_to_spare_and_a_host_to_
 
 def test_the_host_can_ask_for_a_look_and_learns_the_ignored_zones():
     world = VisitWorld(ignore=[(0, 0, 120, 60)]).start_host().run(2)
-    world.station.look()
+    world.station.connection.look()
     world.link.answer([], world.power.now_s)
     assert [picture.asked for picture in world.run(3).pictures] == [True]
     assert world.notices[0].details["zones"] == [(0, 0, 0.5, 0.25)]

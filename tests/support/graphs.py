@@ -18,9 +18,14 @@ from specinf_host.model.graph import (
     Operator,
     Tensor,
     Weights,
-    slid_sides,
 )
 from specinf_host.model.tflite import write_graph
+
+
+def slid_sides(source, window, stride, padded):
+    """The height and width of what sliding a window gives."""
+    spans = (1, 1) if padded else window
+    return [(source.shape[axis] - spans[axis]) // stride[axis] + 1 for axis in (0, 1)]
 
 
 def random_inputs(rng, graph, batch=1):

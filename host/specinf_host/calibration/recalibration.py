@@ -63,7 +63,7 @@ def recalibrate(record: Record, model: Model, folder: Path) -> list[str]:
     return lines
 
 
-class _Collector:
+class _CompletingRule:
     """A rule that waits for every layer, and keeps the windows that the recorded run chose to complete.
 
     Those that merely went on to the end out of doubt are left out: they are no fair sample.
@@ -91,11 +91,11 @@ def _complete_windows(record: Record, fusion: FusionModel) -> Iterator[Window]:
         blocking = not recorded.max_loss and recorded.deadline_s is None
         whole_frames = (recorded.whole_frames and not fusion.model.task.streams) or blocking
         settings = replace(recorded, deadline_s=None, whole_frames=whole_frames)
-        engines: dict[str, tuple[Engine, _Collector]] = {}
+        engines: dict[str, tuple[Engine, _CompletingRule]] = {}
         for node, message, now_s in record.messages(run, fusion.model):
             if node not in engines:
                 engine = replace(run.options, settings=settings).engine(fusion, node)
-                engine.speculator.rule = collector = _Collector(node, settings)
+                engine.speculator.rule = collector = _CompletingRule(node, settings)
                 engines[node] = engine, collector
             engine, collector = engines[node]
             engine.handle(message, now_s)

@@ -12,7 +12,7 @@ import numpy as np
 from specinf_host.codec.decoder import Decoder
 from specinf_host.codec.encoder import DesktopCoder
 from specinf_host.codec.odds import CONTEXT_SIZE, CONTEXTS, RISE, RISES, Symbols, bits_of
-from specinf_host.codec.plan import Plan
+from specinf_host.codec.plan import LevelPlan
 from specinf_host.codec.schedule import UNSENT, centroids
 from specinf_host.codec.subbands import Layout, cut
 from specinf_host.errors import UserError
@@ -33,7 +33,7 @@ class Codec:
     """Windows are uint8 (frames, H, W, C); a model of single frames also takes (H, W, C)."""
 
     layout: Layout
-    plans: list[Plan]  # by level
+    plans: list[LevelPlan]  # by level
     odds: np.ndarray  # [context, symbol]
     capacity: int  # the most bytes that a layer may take
 
@@ -42,7 +42,7 @@ class Codec:
         path = model.folder / CODER
         with stored_fields(path, FORMAT) as fields:
             shape = model.frames, model.channels, model.height // BLOCK, model.width // BLOCK
-            plans = [Plan.from_fields(plan) for plan in fields["levels"]]
+            plans = [LevelPlan.from_fields(plan) for plan in fields["levels"]]
             if tuple(fields["shape"]) != shape or [plan.level for plan in plans] != model.levels:
                 raise UserError(f"{path} was fitted for other frames or levels: train the model again")
             odds = np.reshape(fields["odds"], (CONTEXTS, CONTEXT_SIZE))

@@ -8,7 +8,7 @@ import numpy as np
 
 from specinf_host.codec.codec import Codec, batches
 from specinf_host.codec.odds import Symbols, fit_odds
-from specinf_host.codec.plan import Plan
+from specinf_host.codec.plan import LevelPlan
 from specinf_host.codec.restoration import Restorer
 from specinf_host.codec.schedule import choose_schedule
 from specinf_host.codec.subbands import Layout, cut
@@ -75,7 +75,7 @@ def fit_to_coefficients(
         )
     odds, priors = fit_odds(np.concatenate(counts))
     priors_by_level = np.split(priors, np.cumsum([len(passes) for passes in counts])[:-1])
-    draft = Codec(layout, list(map(Plan, levels, schedules, priors_by_level)), odds, capacity=0)
+    draft = Codec(layout, list(map(LevelPlan, levels, schedules, priors_by_level)), odds, capacity=0)
     sizes = [draft.sizes(sample, level) for level, sample in enumerate(coefficients)]
     plans = [
         replace(plan, expected_bytes=size.mean(0).round(1).tolist())
@@ -102,7 +102,7 @@ def _final_error(level: Level, layout: Layout) -> float:
     return max(in_pixels / gain / level.step**2 - 2 * ROUNDING_ERROR, 1e-9)
 
 
-def _fit_to_pictures(codec: Codec, level: int, frames: np.ndarray) -> Plan:
+def _fit_to_pictures(codec: Codec, level: int, frames: np.ndarray) -> LevelPlan:
     """The level's plan with its restorers, less a last layer that hardly improves the picture.
 
     That happens where a narrow band, and no longer the quantiser, makes most of the error.

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from specinf_host.codec.restoration import Restorer
-from specinf_host.codec.schedule import Schedule
+from specinf_host.codec.schedule import LayerSchedule
 from specinf_host.model.frontend import Level
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class LevelPlan:
     level: Level
-    schedule: Schedule
+    schedule: LayerSchedule
     priors: np.ndarray  # of each pass
     expected_bytes: list[float] = field(default_factory=list)  # of each layer
     restorers: list[Restorer] = field(default_factory=list)  # for each layer, if frames are coded alone
@@ -22,17 +22,17 @@ class Plan:
         if len(self.priors) != len(self.schedule.passes.plane):
             raise ValueError("its priors are not those of its passes")
 
-    def without_last_layer(self) -> "Plan":
-        schedule = Schedule(self.schedule.planes[:-1], self.schedule.predicted)
+    def without_last_layer(self) -> "LevelPlan":
+        schedule = LayerSchedule(self.schedule.planes[:-1], self.schedule.predicted)
         priors = self.priors[: schedule.layers[-1].stop]
-        return Plan(self.level, schedule, priors, self.expected_bytes[:-1], self.restorers[:-1])
+        return LevelPlan(self.level, schedule, priors, self.expected_bytes[:-1], self.restorers[:-1])
 
     @classmethod
-    def from_fields(cls, fields: dict[str, Any]) -> "Plan":
+    def from_fields(cls, fields: dict[str, Any]) -> "LevelPlan":
         planes = np.array([[int(digit, 16) for digit in layer] for layer in fields["planes"]], np.int16)
         return cls(
             Level(*fields["level"]),
-            Schedule(planes, fields["predicted"]),
+            LayerSchedule(planes, fields["predicted"]),
             np.array(list(bytes.fromhex(fields["priors"])), int),
             fields["expected_bytes"],
             [Restorer(it["edge"], np.array(it["weights"])) for it in fields["restorers"]],

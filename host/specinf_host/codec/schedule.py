@@ -29,7 +29,7 @@ class Passes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
+class LayerSchedule:
     planes: np.ndarray  # [layer, subband]: the lowest bit plane that has been sent
     predicted: list[int]  # subbands whose blocks are like their neighbours
 
@@ -73,7 +73,7 @@ def choose_schedule(
     final_error: float,
     first_bytes: float,
     growth: float,
-) -> Schedule:
+) -> LayerSchedule:
     """Layers of growing size that each remove the most error for their bits, on `values` as split.
 
     `importance` weighs each subband's squared error in all layers but the last. That one leaves a mean
@@ -104,7 +104,7 @@ def choose_schedule(
     wanted = np.geomspace(first_bytes, max(total, first_bytes), count + 1)[:-1]
     picks = np.unique(np.abs(sizes - wanted[:, None]).argmin(1))
     early = [choices[pick] for pick in picks if 0 < sizes[pick] < total]
-    return Schedule(np.array([*early, last], np.int16), predicted.tolist())
+    return LayerSchedule(np.array([*early, last], np.int16), predicted.tolist())
 
 
 def _errors_and_bits(

@@ -15,7 +15,7 @@ BACKLOG_S = 5.0
 FAST_PATIENCE_S = 0.5  # how late the fast stream may be before a window goes on without it
 
 
-class Schedule:
+class WindowSchedule:
     """Windows follow one another on the node's clock, or follow a table on the fast stream's."""
 
     def __init__(self, model: Model, settings: Settings, fast: FastStream | None) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from specinf_host.fusion.networks import Verdict
-from specinf_host.fusion.schedule import FAST_PATIENCE_S, Schedule
+from specinf_host.fusion.schedule import FAST_PATIENCE_S, WindowSchedule
 from specinf_host.fusion.speculation import Speculator
 from specinf_host.fusion.streams import FastStream
 from specinf_host.fusion.tracking import Tracker
@@ -16,7 +16,7 @@ PEEK_S = 0.08  # a round trip, and a run of samples
 USUAL_VISITOR = "person"  # what a trigger is taken for, until a node's own triggers say otherwise
 
 
-class Source:
+class WindowSource:
     def __init__(self, speculator: Speculator, fast: FastStream) -> None:
         self._speculator = speculator
         self._fast = fast
@@ -40,7 +40,7 @@ class Source:
             window.sound = self._speculator.fusion.networks.hear(samples, share) if share else None
 
 
-class ResultSource(Source):
+class ResultSource(WindowSource):
     """The node opens each window: with its own answer, or a moment sooner with its trigger."""
 
     def __init__(self, speculator: Speculator, fast: FastStream) -> None:
@@ -85,13 +85,13 @@ class ResultSource(Source):
         return window
 
 
-class ScheduleSource(Source):
+class ScheduleSource(WindowSource):
     """The node only streams. The host opens windows ahead of time, and each falls due with its sound."""
 
     def __init__(self, speculator: Speculator, fast: FastStream) -> None:
         super().__init__(speculator, fast)
         fusion, settings = speculator.fusion, speculator.settings
-        self._schedule = Schedule(
+        self._schedule = WindowSchedule(
             fusion.model, settings, fast if settings.fast_stream and fusion.fast_hz else None
         )
         self.tracker: Tracker | None = None

@@ -7,7 +7,7 @@ import numpy as np
 from specinf_host.codec import CorruptLayer
 from specinf_host.events import Notice
 from specinf_host.fusion.model import FusionModel
-from specinf_host.fusion.schedule import LEAD_S, Schedule
+from specinf_host.fusion.schedule import LEAD_S, WindowSchedule
 from specinf_host.fusion.streams import FastStream
 from specinf_host.fusion.window import Window
 from specinf_host.messages import Enough, Layer, More, Request
@@ -23,7 +23,7 @@ PATIENCE_S = 1.0  # for a search's layers and samples, once they should have bee
 class Tracker:
     """Fetches the first layers of a run of windows, its probes, for the aligner to match with the sound."""
 
-    def __init__(self, node: str, fusion: FusionModel, schedule: Schedule, fast: FastStream) -> None:
+    def __init__(self, node: str, fusion: FusionModel, schedule: WindowSchedule, fast: FastStream) -> None:
         self.node = node
         self.fusion = fusion
         self.schedule = schedule

@@ -10,7 +10,7 @@ import numpy as np
 
 from specinf_host.errors import UserError
 from specinf_host.messages import Booted, Message, Samples
-from specinf_host.outputs.clock import Clock
+from specinf_host.outputs.clock import HostClock
 
 RUN_S = 0.02
 MAX_DRIFT = 1e-3  # between a sound card's clock and the host's
@@ -105,7 +105,7 @@ class SoundFile:
 
     async def play(self, feed: Feed) -> None:
         """Feed the sound as a microphone would: each run when its last sample is due."""
-        clock = Clock()
+        clock = HostClock()
         for run in self._runs():
             await asyncio.sleep((run.first + len(run.values)) / run.hz - clock.now())
             feed(run)

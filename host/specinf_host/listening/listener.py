@@ -20,11 +20,11 @@ from specinf_host.listening.inbox import Inbox
 from specinf_host.listening.pictures import PictureQueue
 from specinf_host.listening.ports import Port, parse_ports
 from specinf_host.listening.service import Service
-from specinf_host.listening.sources import MICROPHONE, Source, check_sources, parse_sources, read_windows
+from specinf_host.listening.sources import MICROPHONE, SoundSource, check_sources, parse_sources, read_windows
 from specinf_host.listening.switchboard import Line, Switchboard
 from specinf_host.messages import Message, Samples
 from specinf_host.observer import Observer, Observers
-from specinf_host.outputs.clock import Clock
+from specinf_host.outputs.clock import HostClock
 from specinf_host.outputs.records import Record, Recorder
 from specinf_host.outputs.records.writer import SCENE_GAP_S
 from specinf_host.outputs.selection import Selection, known_labels
@@ -61,7 +61,7 @@ class Listener(Service):
         view_port: int | None = None,
         whole_frames: bool = False,
     ) -> None:
-        self.clock = Clock()
+        self.clock = HostClock()
         self._catalogue = Catalogue([model] if isinstance(model, str | Path) else model)
         audio, only = ([texts] if isinstance(texts, str) else texts for texts in (audio, only))
         self._ports = parse_ports(ports)
@@ -105,7 +105,7 @@ class Listener(Service):
             for port in self._ports:
                 self._open(port, self._camera_line)
             for source in {source for source in self._sources.values() if isinstance(source, Port)}:
-                self._start_hearing(source)
+                self._open_sound(source)
             await self._until_stopped()
             for line in self._lines.values():
                 line.finish()
@@ -242,10 +242,10 @@ class Listener(Service):
 
     # Sound
 
-    def _source_of(self, node: str) -> Source | None:
+    def _source_of(self, node: str) -> SoundSource | None:
         return self._sources.get(node) or self._sources.get(EVERY_NODE)
 
-    def _start_hearing(self, source: Port) -> None:
+    def _open_sound(self, source: Port) -> None:
         if source == MICROPHONE:
             hz = max((fusion.fast_hz for fusion in self._catalogue.given), default=0) or MICROPHONE_HZ
             self._start(hear_microphone(hz, partial(self._hear, source)))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from specinf_host.events import Photo
 from specinf_host.observer import Observer, Observers
-from specinf_host.outputs.clock import Clock
+from specinf_host.outputs.clock import HostClock
 
 MOST_WAITING = 1000  # beyond this the host cannot keep up, and the nodes do have to wait
 
@@ -13,7 +13,7 @@ MOST_WAITING = 1000  # beyond this the host cannot keep up, and the nodes do hav
 class PictureQueue(Observers):
     """Passes everything on at once, but a photo only when it is decoded. `keep` makes it safe until then."""
 
-    def __init__(self, observer: Observer, clock: Clock, keep: Callable[[Photo], None]) -> None:
+    def __init__(self, observer: Observer, clock: HostClock, keep: Callable[[Photo], None]) -> None:
         super().__init__(observer)
         self._clock = clock
         self._keep = keep

@@ -14,10 +14,10 @@ from specinf_host.listening.ports import Port
 MICROPHONE = Port("mic")
 LONGEST_WINDOW_S = 60
 
-Source = Port | SoundFile
+SoundSource = Port | SoundFile
 
 
-def parse_sources(texts: Sequence[str], ports: Sequence[Port]) -> dict[str, Source]:
+def parse_sources(texts: Sequence[str], ports: Sequence[Port]) -> dict[str, SoundSource]:
     """By node, the source in each `[NODE=]mic|FILE|PORT`."""
     sources = {node: _source(source) for node, source in (_split(text, ports) for text in texts)}
     if len(sources) < len(texts):
@@ -25,7 +25,7 @@ def parse_sources(texts: Sequence[str], ports: Sequence[Port]) -> dict[str, Sour
     return sources
 
 
-def check_sources(sources: Iterable[Source], fusions: Sequence[FusionModel]) -> None:
+def check_sources(sources: Iterable[SoundSource], fusions: Sequence[FusionModel]) -> None:
     """Each source must suit one of the models that were given, if any were."""
     for source in sources:
         complaints = [_complaint(source, fusion) for fusion in fusions]
@@ -33,7 +33,7 @@ def check_sources(sources: Iterable[Source], fusions: Sequence[FusionModel]) -> 
             raise UserError(complaints[0])
 
 
-def _complaint(source: Source, fusion: FusionModel) -> str:
+def _complaint(source: SoundSource, fusion: FusionModel) -> str:
     """Sound can be mixed down to one channel, but nothing makes an IMU's axes of it."""
     name, wanted = fusion.model.name, fusion.fast_channels
     if not fusion.fast_hz:
@@ -56,7 +56,7 @@ def _split(text: str, ports: Sequence[Port]) -> tuple[str, str]:
     raise UserError(f"--audio is for {prefix}, which is none of the nodes: spell it as its port is")
 
 
-def _source(text: str) -> Source:
+def _source(text: str) -> SoundSource:
     path = Path(text)
     if Port(text) == MICROPHONE or links.scheme_of(text) or re.fullmatch(r"COM\d+", text, re.IGNORECASE):
         return Port(text)

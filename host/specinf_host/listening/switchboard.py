@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from specinf_host.events import Notice, Report
 from specinf_host.links import Write
 from specinf_host.messages import Message, Samples
-from specinf_host.outputs.clock import Clock
+from specinf_host.outputs.clock import HostClock
 from specinf_host.session.connection import Connection
 from specinf_host.session.station import Station
 
@@ -16,7 +16,7 @@ Tell = Callable[[Report | Message, float], None]
 class Line:
     """One node's end of the host: a station, or a bare connection for a node that only sends samples."""
 
-    def __init__(self, node: str, end: Station | Connection, report: Tell, clock: Clock) -> None:
+    def __init__(self, node: str, end: Station | Connection, report: Tell, clock: HostClock) -> None:
         self._node = node
         self._end = end
         self.connection = end.connection if isinstance(end, Station) else end

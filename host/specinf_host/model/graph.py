@@ -157,9 +157,3 @@ class Graph:
     @property
     def macs(self) -> int:
         return sum(operator.macs for operator in self.operators)
-
-
-def slid_sides(source: Tensor, window: tuple[int, int], stride: tuple[int, int], padded: bool) -> list[int]:
-    """The height and width of what sliding a window gives."""
-    spans = (1, 1) if padded else window
-    return [(source.shape[axis] - spans[axis]) // stride[axis] + 1 for axis in (0, 1)]

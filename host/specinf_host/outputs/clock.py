@@ -19,7 +19,7 @@ def dated(event: Event, said: float) -> Event:
     return event if event.time else replace(event, time=iso_time(said - event.latency_ms / 1000))
 
 
-class Clock:
+class HostClock:
     def __init__(self) -> None:
         self.start_s = time.monotonic()
         self._epoch_s = round(time.time(), EPOCH_DIGITS)

@@ -4,12 +4,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from specinf_host.errors import UserError
 from specinf_host.events import Event, Notice, Photo, Report, Visit
-from specinf_host.messages import Message
 from specinf_host.model import Model
-from specinf_host.observer import Observer
+from specinf_host.observer import Observer, Observers
 
 
-class Selection(Observer):
+class Selection(Observers):
     """Passes on every message and notice, and the chosen windows and visits.
 
     `count` counts a watching node's visits, and any other node's windows.
@@ -22,7 +21,7 @@ class Selection(Observer):
         count: int | None = None,
         on_full: Callable[[], None] = lambda: None,
     ) -> None:
-        self._observer = observer
+        super().__init__(observer)
         self._only = only
         self._places = count  # for those yet to begin
         self._on_full = on_full
@@ -33,19 +32,16 @@ class Selection(Observer):
 
     def model(self, node: str, model: Model, now: float) -> None:
         (self._watching.add if model.task.watches else self._watching.discard)(node)
-        self._observer.model(node, model, now)
-
-    def message(self, node: str, message: Message | None, now: float) -> None:
-        self._observer.message(node, message, now)
+        super().model(node, model, now)
 
     def photo(self, photo: Photo, now: float) -> None:
         if self._wanted(photo.label):
-            self._observer.photo(photo, now)
+            super().photo(photo, now)
 
     def event(self, event: Report, now: float) -> None:
         if isinstance(event, Notice):
             if "label" not in event.details or self._wanted(event.details["label"]):
-                self._observer.event(event, now)
+                super().event(event, now)
         elif isinstance(event, Visit):
             self._take_visit(event, now)
         elif not self._only:
@@ -81,7 +77,7 @@ class Selection(Observer):
     def _pass(self, id: str, report: Event | Visit, now: float) -> None:
         if id not in self._counted and id not in self._uncounted:
             return
-        self._observer.event(report, now)
+        super().event(report, now)
         if report.kind in ("commit", "leave"):
             self._counted.discard(id)
             self._uncounted.discard(id)

@@ -18,7 +18,7 @@ WAKE_GRACE_S = 30.0  # after a sleep at whose end the node has promised to speak
 Happening = Literal["opened", "spoke", "slept", "closed", "overdue", "refused"]
 
 
-class State(Enum):
+class Contact(Enum):
     UNKNOWN = auto()
     AWAITED = auto()
     PRESENT = auto()
@@ -28,29 +28,33 @@ class State(Enum):
 
 
 # What is not listed changes nothing.
-TRANSITIONS: dict[State, dict[Happening, State]] = {
-    State.UNKNOWN: {"opened": State.AWAITED, "spoke": State.PRESENT, "refused": State.REFUSED},
-    State.AWAITED: {
-        "spoke": State.PRESENT,
-        "closed": State.GONE,
-        "overdue": State.GONE,
-        "refused": State.REFUSED,
+TRANSITIONS: dict[Contact, dict[Happening, Contact]] = {
+    Contact.UNKNOWN: {
+        "opened": Contact.AWAITED,
+        "spoke": Contact.PRESENT,
+        "refused": Contact.REFUSED,
     },
-    State.PRESENT: {"slept": State.ASLEEP, "closed": State.GONE, "overdue": State.GONE},
-    State.ASLEEP: {"spoke": State.PRESENT, "overdue": State.GONE},
-    State.GONE: {"spoke": State.PRESENT, "refused": State.REFUSED},
-    State.REFUSED: {"spoke": State.PRESENT, "closed": State.GONE},
+    Contact.AWAITED: {
+        "spoke": Contact.PRESENT,
+        "closed": Contact.GONE,
+        "overdue": Contact.GONE,
+        "refused": Contact.REFUSED,
+    },
+    Contact.PRESENT: {"slept": Contact.ASLEEP, "closed": Contact.GONE, "overdue": Contact.GONE},
+    Contact.ASLEEP: {"spoke": Contact.PRESENT, "overdue": Contact.GONE},
+    Contact.GONE: {"spoke": Contact.PRESENT, "refused": Contact.REFUSED},
+    Contact.REFUSED: {"spoke": Contact.PRESENT, "closed": Contact.GONE},
 }
 WHY_OVERDUE = {
-    State.AWAITED: "it has not said hello",
-    State.PRESENT: "it has fallen silent",
-    State.ASLEEP: "it has not woken",
+    Contact.AWAITED: "it has not said hello",
+    Contact.PRESENT: "it has fallen silent",
+    Contact.ASLEEP: "it has not woken",
 }
 
 
 class Presence:
     def __init__(self) -> None:
-        self.state = State.UNKNOWN
+        self.state = Contact.UNKNOWN
         self.heard_at: float | None = None
         self.asleep_until: float | None = None  # as announced; None once the node has spoken again
         self.period_ms = 0
@@ -67,7 +71,7 @@ class Presence:
 
     def spoke(self, now: float) -> bool:
         """Whether that is news: the node was not known to be there."""
-        is_news = self.state not in (State.PRESENT, State.ASLEEP)
+        is_news = self.state not in (Contact.PRESENT, Contact.ASLEEP)
         self.move("spoke")
         self.heard_at, self.asleep_until = now, None
         self._deadline = now + self._patience_s

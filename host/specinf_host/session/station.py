@@ -69,10 +69,6 @@ class Station:
     def feed(self, samples: Samples, now: float) -> list[Report]:
         return self._fuse(samples, now)
 
-    def look(self) -> None:
-        """Ask a watching node for a picture of its next capture."""
-        self.connection.look()
-
     def tick(self, now: float) -> list[Report]:
         due_at = self.engine.next_tick_s if self.engine else None
         fused = self._fuse(None, now) if due_at is not None and due_at <= now else []

@@ -10,8 +10,8 @@ import pytest
 
 from specinf_host.errors import UserError
 from specinf_host.events import Notice
-from specinf_host.links.broker import PASSWORD_VARIABLE, BrokerAddress
-from specinf_host.messages import Result
+from specinf_host.links.broker import PASSWORD_VARIABLE, Broker, BrokerAddress
+from specinf_host.messages import Gone, Result, Silent
 from specinf_host.observer import Observers
 from specinf_host.outputs.mqtt import publishing
 from specinf_host.outputs.selection import Selection
@@ -173,15 +173,40 @@ def test_visits_that_were_stored_are_told_but_occupy_nothing(broker, watch_model
     assert len(heard["visit"]) == 3
 
 
+def test_an_occupied_room_is_never_both_available_and_empty(broker, watch_model, monkeypatch):
+    retained, shown, retain = {}, set(), Broker.retain
+
+    def noted(self, topic, payload):
+        retained[topic.removeprefix("specinf/node/porch/")] = payload
+        shown.add((retained.get("status"), retained.get("count/person")))
+        retain(self, topic, payload)
+
+    async def story(script, moment):
+        for now in (0, 100):
+            script.observer.event(Notice("porch", "hello", "connected"), now)
+            script.sees(now, "person")
+            await moment()
+            script.now += 50
+            script.send(Gone() if now else Silent())
+            script.now += 10
+            script.send(None)
+
+    monkeypatch.setattr(Broker, "retain", noted)
+    assert published_visits(broker, watch_model, story)["count/person"] == ["0", "1", "0", "1", "0"]
+    assert ("online", "1") in shown and ("online", "0") not in shown
+
+
 def test_a_commit_by_deadline_does_not_bring_a_gone_node_back(broker, watch_model):
     async def story(script, moment):
+        script.sees(0)
+        await moment()
         script.send(Result(0, 1, 0.4, 1, 2, None, 0, 0, True, 20, box=BOXES["person"]))
         script.observer.event(Notice("porch", "gone", "silent"), 0)
         script.now = 60
         script.send(None)
         assert script.reports[-1].reason == "deadline"
 
-    assert published_visits(broker, watch_model, story)["status"] == ["online", "offline"]
+    assert published_visits(broker, watch_model, story)["status"] == ["offline", "online", "offline"]
 
 
 def test_a_node_that_an_earlier_run_left_online_is_not_so_in_the_next(broker, watch_model):
@@ -189,7 +214,7 @@ def test_a_node_that_an_earlier_run_left_online_is_not_so_in_the_next(broker, wa
         script.sees(0)
 
     heard = published_visits(broker, watch_model, seen)
-    assert heard["status"] == ["online"]
+    assert heard["status"] == ["offline", "online"]
 
     async def next_run():
         later = broker.watch()

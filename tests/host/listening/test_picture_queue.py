@@ -10,7 +10,7 @@ from specinf_host.events import iso_time
 from specinf_host.listening.pictures import PictureQueue
 from specinf_host.messages import Picture
 from specinf_host.model import Model
-from specinf_host.outputs.clock import Clock
+from specinf_host.outputs.clock import HostClock
 from specinf_host.outputs.records import Recorder
 from specinf_host.visits import pictures
 from support.visiting import OPTIONS
@@ -39,7 +39,7 @@ def test_other_work_goes_on_between_the_tiles_of_a_picture(photo_of, monkeypatch
             happened.append(photo.visit if photo.jpeg else "?")
 
     async def scene():
-        queue = PictureQueue(Album(), Clock(), keep=lambda photo: None)
+        queue = PictureQueue(Album(), HostClock(), keep=lambda photo: None)
         decoding = asyncio.create_task(queue.keep_decoding())
         for visit in "aab":
             queue.photo(photo_of(visit), 0)
@@ -56,7 +56,7 @@ def test_other_work_goes_on_between_the_tiles_of_a_picture(photo_of, monkeypatch
 def test_a_picture_that_a_killed_listener_left_waiting_is_decoded_by_the_next(photo_of, tmp_path):
     with closing(Recorder(tmp_path / "r.db", OPTIONS)) as recorder:
         recorder.model("lawn", MODEL, 0)
-        PictureQueue(recorder, Clock(), recorder.keep_undecoded).photo(photo_of("a"), 0)
+        PictureQueue(recorder, HostClock(), recorder.keep_undecoded).photo(photo_of("a"), 0)
     Recorder(tmp_path / "r.db", OPTIONS).close()
     with Record(tmp_path / "r.db") as record:
         assert (record.picture("a"), record.undecoded()) == (photo_of("a").jpeg, [])

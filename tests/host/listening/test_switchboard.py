@@ -2,7 +2,7 @@ import asyncio
 
 from specinf_host.events import Notice
 from specinf_host.listening.switchboard import Line
-from specinf_host.outputs.clock import Clock
+from specinf_host.outputs.clock import HostClock
 from specinf_host.session import presence
 from specinf_host.session.connection import Connection
 
@@ -12,7 +12,7 @@ def test_an_announced_sleep_is_no_news_until_the_node_oversleeps(monkeypatch):
     said = []
 
     async def scene():
-        clock, connection = Clock(), Connection("node")
+        clock, connection = HostClock(), Connection("node")
         line = Line("node", connection, lambda item, now: said.append(item), clock)
         for asleep_s in (60, 0.5):
             line.opened(lambda data: None, None)

@@ -19,12 +19,12 @@ from playwright.sync_api import expect, sync_playwright
 from specinf_host import Record
 from specinf_host.events import Event, Notice, Visit, iso_time
 from specinf_host.messages import Booted, InView, Layer, Picture, Result, Subject
-from specinf_host.outputs.history import CAPACITY, Windows
 from specinf_host.outputs.records import Recorder
 from specinf_host.outputs.view import Page
 from specinf_host.outputs.view import nodes as nodes_module
 from specinf_host.outputs.view import page as page_module
 from specinf_host.outputs.view.server import open_server
+from specinf_host.outputs.windows import CAPACITY, RecentWindows
 from support.commands import command_line
 from support.hosts import PATIENCE_S, assert_refused, fleet, host, rehearsed
 from support.visiting import BOXES, OPTIONS, Script
@@ -337,7 +337,7 @@ def test_many_labels_leave_room_for_the_visits(browser, watch_model):
 
 def test_a_busy_node_pushes_out_no_window_of_a_quiet_one():
     forgotten = []
-    windows = Windows(10, forgotten.append)
+    windows = RecentWindows(10, forgotten.append)
     for node, count in (("quiet", 2), ("busy", 50), ("late", 1)):
         windows.model(node, rehearsed().model, 0)
         for number in range(count):

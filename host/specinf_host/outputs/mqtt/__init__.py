@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from specinf_host.errors import UserError
 from specinf_host.events import Notice
 from specinf_host.links.broker import Broker, BrokerAddress, host_id
-from specinf_host.outputs.mqtt.outbox import MOST_IN_MEMORY, Outbox
+from specinf_host.outputs.mqtt.outbox import MOST_IN_MEMORY, MqttOutbox
 from specinf_host.outputs.mqtt.publisher import Publisher
 from specinf_host.outputs.mqtt.states import States
 from specinf_host.outputs.records import Recorder
@@ -32,7 +32,9 @@ async def publishing(
         say("back" if connected else "gone; events wait for it")
         outbox.send()
 
-    outbox = Outbox(broker, recorder, lambda: say(f"{MOST_IN_MEMORY:,} events wait, so later ones are lost"))
+    outbox = MqttOutbox(
+        broker, recorder, lambda: say(f"{MOST_IN_MEMORY:,} events wait, so later ones are lost")
+    )
     publisher = Publisher(outbox, address.prefix)
     broker.on_change = changed
     async with broker.connected():

@@ -16,7 +16,7 @@ TIDY_S = 1.0
 PATIENCE_S = 3  # for the next acknowledgement, at the end
 
 
-class Outbox:
+class MqttOutbox:
     def __init__(self, broker: Broker, recorder: Recorder | None, on_full: Callable[[], None]) -> None:
         self.dropped = 0  # for want of room
         self._broker = broker

@@ -5,14 +5,14 @@ import json
 from specinf_host.events import Event, Notice, Report, Visit
 from specinf_host.inputs.names import safe_name
 from specinf_host.observer import Observer
-from specinf_host.outputs.mqtt.outbox import Outbox
+from specinf_host.outputs.mqtt.outbox import MqttOutbox
 
 TOPIC_OF_TYPE = {Event: "event", Visit: "visit", Notice: "notice"}
 NOT_OF_A_NODE = ("broker", "waiting")
 
 
 class Publisher(Observer):
-    def __init__(self, outbox: Outbox, prefix: str) -> None:
+    def __init__(self, outbox: MqttOutbox, prefix: str) -> None:
         self._outbox = outbox
         self._prefix = prefix
         self._ids: dict[str, str] = {}

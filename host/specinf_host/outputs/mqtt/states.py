@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from specinf_host.events import Event, Notice, Photo, Report, Visit
 from specinf_host.inputs.names import safe_name
 from specinf_host.links.broker import OFFLINE, ONLINE, Broker
-from specinf_host.messages import InView, Message
+from specinf_host.messages import Gone, InView, Message, Silent
 from specinf_host.model import Model
 from specinf_host.observer import Observer
 from specinf_host.outputs.health import HEALTH_OF_NOTICE, SignOfLife
@@ -31,6 +31,8 @@ class _Node:
     visits: dict[str, Visit] = field(default_factory=dict)  # going on, by label
     in_view: dict[str, int] = field(default_factory=dict)  # how many of each label there last were, if any
     fresh: bool = False
+    is_there: bool = False
+    view_is_known: bool = True  # until it is, a count of 0 would switch off the lights on whoever is there
     configs: set[str] = field(default_factory=set)  # the topics of its entities
     has_capacitor: bool = False
 
@@ -49,6 +51,7 @@ class States(Observer):
     def model(self, node: str, model: Model, now: float) -> None:
         it = self._node(node)
         it.model, it.visits, it.has_capacitor = model, {}, False
+        it.view_is_known = not model.task.watches
         it.labels = [label for label in model.classes[1:] if model.task.watches and self._wanted(label)]
         earlier, it.configs = it.configs, set()
         self._announce(it, discovery.of_any_node(it.topic))
@@ -62,23 +65,24 @@ class States(Observer):
             self._broker.retain(topic, "")
 
     def message(self, node: str, message: Message | None, now: float) -> None:
-        if not isinstance(message, SignOfLife):
+        if not isinstance(message, SignOfLife | Silent | Gone):
             return
         it = self._node(node)
+        if isinstance(message, Silent) and it.visits:
+            it.view_is_known = False
         if isinstance(message, InView) and it.model:
             it.in_view.update(Counter(it.model.classes[subject.label] for subject in message.subjects))
             # Stored visits that this view ends must not show as going on, so look once the engine has had it.
             it.fresh = it.fresh and message.age_s < FRESH_S
             asyncio.get_running_loop().call_soon(self._settle, it, message.age_s < FRESH_S)
-        self._broker.retain(f"{it.topic}/status", ONLINE)
+        self._publish_status(it, isinstance(message, SignOfLife))
 
     def event(self, event: Report, now: float) -> None:
         if isinstance(event, Visit):
             self._take_visit(self._node(event.node), event)
         elif isinstance(event, Notice):
             if event.kind in HEALTH_OF_NOTICE and event.kind not in NOT_OF_A_NODE:
-                status = ONLINE if HEALTH_OF_NOTICE[event.kind] == "online" else OFFLINE
-                self._broker.retain(f"{self._node(event.node).topic}/status", status)
+                self._publish_status(self._node(event.node), HEALTH_OF_NOTICE[event.kind] == "online")
         elif event.kind == "commit":
             self._take_commit(self._node(event.node), event)
 
@@ -108,8 +112,13 @@ class States(Observer):
         self._publish_view(it)
 
     def _settle(self, it: _Node, fresh: bool) -> None:
-        it.fresh = fresh
+        it.fresh, it.view_is_known = fresh, it.view_is_known or fresh
         self._publish_view(it)
+        self._publish_status(it, it.is_there)
+
+    def _publish_status(self, it: _Node, is_there: bool) -> None:
+        it.is_there = is_there
+        self._broker.retain(f"{it.topic}/status", ONLINE if is_there and it.view_is_known else OFFLINE)
 
     def _publish_view(self, it: _Node) -> None:
         """A count stays at its last value through the hold, so that it is 0 only between visits."""

@@ -16,9 +16,9 @@ from specinf_host.inputs.footage import VIEW_SIZE
 from specinf_host.messages import InView, Picture
 from specinf_host.model import Model
 from specinf_host.outputs.clock import unix_of
-from specinf_host.outputs.history import Window, Windows
 from specinf_host.outputs.records.reader import LEAD_S, Record
 from specinf_host.outputs.records.visits import StoredVisit
+from specinf_host.outputs.windows import RecentWindows, WindowLog
 from specinf_host.visits.pictures import Decoding
 from specinf_host.visits.visits import SAME_CAPTURE_S
 
@@ -67,10 +67,10 @@ def scenes(record: Record, last: int | None = None) -> Iterator[Scene]:
             yield Scene(node, time, np.asarray(image.resize(size, Image.Resampling.BOX)), subjects)
 
 
-def windows(record: Record, last: int | None = None) -> Iterator[Window]:
+def windows(record: Record, last: int | None = None) -> Iterator[WindowLog]:
     """Every window of a record, or the `last` ones, with its layers, in bounded memory."""
-    finished: list[Window] = []
-    latest = Windows(forget=finished.append)
+    finished: list[WindowLog] = []
+    latest = RecentWindows(forget=finished.append)
     for heard in record.heard(last):
         heard.tell(latest)
         yield from finished

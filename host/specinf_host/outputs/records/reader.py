@@ -190,7 +190,7 @@ class Record:
     def _load(self, entry: ModelEntry) -> Model:
         """From where it was or else, since it may have been a copy, from among the shipped ones."""
         if entry.digest not in self._models:
-            for place in (entry.name, *(SHIPPED / name for name in shipped_names())):
+            for place in (entry.name, *(str(SHIPPED / name) for name in shipped_names())):
                 with suppress(UserError):
                     if (model := Model.load(place)).serves(bytes.fromhex(entry.digest)):
                         self._models[entry.digest] = model

@@ -4,7 +4,7 @@ import math
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from specinf_host.errors import UserError
 from specinf_host.events import Notice, Photo, Report, Visit
@@ -138,7 +138,11 @@ class VisitTable(Observer):
     def _select(self, condition: str, *values: object) -> list[StoredVisit]:
         size = "coalesce((SELECT length(jpeg) FROM pictures WHERE visit = id), 0)"
         rows = self._database.execute(f"SELECT *, {size} FROM visits WHERE {condition}", values)
-        return [
-            StoredVisit(*row[:4], bool(row[4]), *row[5:8], bool(row[8]), bool(row[9]), row[10])
-            for row in rows
-        ]
+        return list(map(_as_visit, rows))
+
+
+def _as_visit(row: tuple[Any, ...]) -> StoredVisit:
+    id, node, label, said, corrected, arrived, left, count, guess, end_guess, size = row
+    return StoredVisit(
+        id, node, label, said, bool(corrected), arrived, left, count, bool(guess), bool(end_guess), size
+    )

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from specinf_host.outputs.clock import unix_of
-from specinf_host.outputs.history import Window
+from specinf_host.outputs.windows import WindowLog
 
 
-def describe(window: Window) -> dict[str, Any]:
+def describe(window: WindowLog) -> dict[str, Any]:
     """Its layers and events, each event after the layers that it rests on."""
     layers = [
         (index, {"kind": "layer", "bytes": layer.wire_bytes}) for index, layer in enumerate(window.layers)
@@ -26,11 +26,11 @@ def describe(window: Window) -> dict[str, Any]:
     }
 
 
-def captured(window: Window) -> float:
+def captured(window: WindowLog) -> float:
     return unix_of(window.events[0].time or "")
 
 
-def as_png(window: Window, layers: int) -> bytes | None:
+def as_png(window: WindowLog, layers: int) -> bytes | None:
     """Its frames after its first layers, tiled."""
     frames = window.frames(layers)
     if frames is None:

@@ -18,13 +18,13 @@ from specinf_host.messages import Message
 from specinf_host.model import Model
 from specinf_host.observer import Observer
 from specinf_host.outputs.clock import dated
-from specinf_host.outputs.history import CAPACITY, Window, Windows
 from specinf_host.outputs.records import Record, StoredVisit
 from specinf_host.outputs.records.reader import LEAD_S
 from specinf_host.outputs.records.visits import VisitTable
 from specinf_host.outputs.selection import Selection
 from specinf_host.outputs.view import frames
 from specinf_host.outputs.view.nodes import NodeState
+from specinf_host.outputs.windows import CAPACITY, RecentWindows, WindowLog
 from specinf_host.visits.pictures import Decoding
 
 VISITS_IN_MEMORY = 2000
@@ -57,8 +57,8 @@ class Page(Observer):
         self._midnight = midnight
         self._run = secrets.token_hex(4)  # tells an open tab that the host has started again
         self._nodes: dict[str, NodeState] = {}
-        self._windows = Windows(forget=self._count_forgotten)
-        self._visits_windows = Windows()  # of the last visit that was asked for
+        self._windows = RecentWindows(forget=self._count_forgotten)
+        self._visits_windows = RecentWindows()  # of the last visit that was asked for
         self._table = record.table if record else VisitTable.in_memory(VISITS_IN_MEMORY)
         self._chosen = Selection(self._table, only)
         self._broker_trouble = ""
@@ -239,7 +239,7 @@ class Page(Observer):
         elif not (notice.kind == "waiting" and notice.node.lower().startswith("mqtt")):
             self._node(notice.node).take_notice(notice, now)
 
-    def _count_forgotten(self, window: Window) -> None:
+    def _count_forgotten(self, window: WindowLog) -> None:
         self._nodes[window.node].forgotten += 1
 
     def _was_cut(self, node: NodeState) -> bool:
@@ -254,10 +254,10 @@ class Page(Observer):
                 heard.tell(self)
             self._unread = False
 
-    def _windows_of(self, visit: StoredVisit) -> list[Window]:
+    def _windows_of(self, visit: StoredVisit) -> list[WindowLog]:
         windows = self._windows
         if self._record:
-            windows = Windows()
+            windows = RecentWindows()
             with self._table_in_use():
                 for heard in islice(self._record.heard_during(visit), ROWS_OF_A_VISIT):
                     heard.tell(windows)

@@ -17,7 +17,7 @@ CAPACITY = 10_000  # far more than can be waiting for layers at once
 
 
 @dataclass(slots=True)
-class Window:
+class WindowLog:
     id: str
     node: str
     codec: Codec
@@ -62,11 +62,13 @@ class Window:
         return decoder.frames(restored=True) if decoder.layers else None
 
 
-class Windows(Observer):
+class RecentWindows(Observer):
     """Holds `capacity` windows. Past that, a node with at least its share hands its oldest to `forget`."""
 
-    def __init__(self, capacity: int = CAPACITY, forget: Callable[[Window], None] = lambda _: None) -> None:
-        self.of_node: dict[str, dict[str, Window]] = defaultdict(dict)  # by id, oldest first
+    def __init__(
+        self, capacity: int = CAPACITY, forget: Callable[[WindowLog], None] = lambda _: None
+    ) -> None:
+        self.of_node: dict[str, dict[str, WindowLog]] = defaultdict(dict)  # by id, oldest first
         self.revision = 0  # counts changes
         self._room = self.capacity = capacity
         self._forget = forget
@@ -74,7 +76,7 @@ class Windows(Observer):
         self._codecs: dict[str, Codec] = {}  # by node
         self._codec_of_folder: dict[Path, Codec] = {}
 
-    def all(self) -> Iterator[Window]:
+    def all(self) -> Iterator[WindowLog]:
         return (window for windows in self.of_node.values() for window in windows.values())
 
     def codec(self, node: str) -> Codec:
@@ -89,13 +91,14 @@ class Windows(Observer):
         if isinstance(message, Booted):
             self._boot_ids[node] = message.boot_id
         elif isinstance(message, Result | Triggered | Layer) and node in self._boot_ids:
-            self._change(node, event_id(self._boot_ids[node], message.window)).receive(message)
+            stored_by = message.boot if isinstance(message, Result) else ""
+            self._change(node, event_id(stored_by or self._boot_ids[node], message.window)).receive(message)
 
     def event(self, event: Report, now: float) -> None:
         if isinstance(event, Event) and event.node in self._codecs:
             self._change(event.node, event.id).events.append(event)
 
-    def _change(self, node: str, id: str) -> Window:
+    def _change(self, node: str, id: str) -> WindowLog:
         self.revision += 1
         windows = self.of_node[node]
         if id not in windows:
@@ -105,6 +108,6 @@ class Windows(Observer):
                 has_its_share = len(windows) * len(self.of_node) >= self.capacity
                 fullest = windows if has_its_share else max(self.of_node.values(), key=len)
                 self._forget(fullest.pop(next(iter(fullest))))
-            windows[id] = Window(id, node, self._codecs[node], self.revision)
+            windows[id] = WindowLog(id, node, self._codecs[node], self.revision)
         windows[id].revision = self.revision
         return windows[id]
