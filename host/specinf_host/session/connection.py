@@ -13,7 +13,7 @@ from specinf_host.session.boot import Boot
 from specinf_host.session.handshake import KNOCK, Handshake, Malformed, Refused, Session, numbers_of
 from specinf_host.session.history import History
 from specinf_host.session.lines import LineReader, Packet
-from specinf_host.session.presence import WHY_OVERDUE, Happening, Contact, Presence
+from specinf_host.session.presence import WHY_OVERDUE, Contact, Happening, Presence
 from specinf_host.session.readings import age_of, read_subjects, read_zones, volts_of
 from specinf_node.protocol import packets
 

@@ -29,11 +29,7 @@ class Contact(Enum):
 
 # What is not listed changes nothing.
 TRANSITIONS: dict[Contact, dict[Happening, Contact]] = {
-    Contact.UNKNOWN: {
-        "opened": Contact.AWAITED,
-        "spoke": Contact.PRESENT,
-        "refused": Contact.REFUSED,
-    },
+    Contact.UNKNOWN: {"opened": Contact.AWAITED, "spoke": Contact.PRESENT, "refused": Contact.REFUSED},
     Contact.AWAITED: {
         "spoke": Contact.PRESENT,
         "closed": Contact.GONE,

@@ -45,7 +45,9 @@ def write_year(
         with recorder.transaction():  # one for all, where a listener would make three for each
             for number in range(visits):
                 id, now = f"year-{number:07}", start + number * YEAR_S / visits
-                node, label = node_names[number % nodes], label_names[number // 7 % labels]
+                is_common = number % 11 < 5  # then it is of one of the first three
+                node = node_names[number % (len(NODES) if is_common else nodes)]
+                label = label_names[number // 7 % (len(NODES) if is_common else labels)]
                 arrive = Visit("arrive", id, node, label, iso_time(now), 1)
                 for visit in (arrive, Visit("leave", id, node, label, iso_time(now + 20), 1)):
                     table.event(visit, now)
