@@ -17,7 +17,15 @@ from specinf_host.cli import json_option, print_json
     help="One visit, which starts with the empty scene.  [default: the demonstration's]",
 )
 @click.option("--visits", type=click.IntRange(1, 20), default=2, show_default=True, help="Times to play it.")
-@click.option("--heap", "heap_kb", type=click.IntRange(32, 400), default=176, show_default=True, metavar="KB")
+@click.option(
+    "--heap",
+    "heap_kb",
+    type=click.IntRange(32, 400),
+    default=176,
+    show_default=True,
+    metavar="KB",
+    help="Beside what the stand-ins take.",
+)
 @json_option
 def command(model: str, footage: Path | None, visits: int, heap_kb: int, as_json: bool) -> None:
     """Run a XIAO nRF52840's bundle against stand-ins for its registers, and cost it by its profile."""
@@ -37,6 +45,7 @@ def command(model: str, footage: Path | None, visits: int, heap_kb: int, as_json
         click.echo(
             f"{kind}: {turns.mj:.2f} mJ and {turns.awake_ms:.0f} ms, the mean of {turns.count} ({parts})"
         )
+    click.echo(f"An answer, with its share of those that store or connect: {figures.mean_answer_mj:.2f} mJ")
     click.echo(
         f"A whole visit: {figures.visit_mj:.1f} mJ, with {figures.visit_bytes:.0f} bytes over connections"
     )

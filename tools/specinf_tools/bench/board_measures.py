@@ -71,6 +71,7 @@ class Turns:
 @dataclass(frozen=True)
 class Figures:
     turns: dict[str, Turns]
+    mean_answer_mj: float  # with the looks that also store or connect
     visit_mj: float
     visit_bytes: float
     asleep_uw: float
@@ -168,6 +169,7 @@ def _figures(run: BoardRun, costs: Costs) -> Figures:
         turns={
             kind: _means(kinds[kind], costs) for kind in (ANSWER, EMPTY, STORING, CONNECTION) if kinds[kind]
         },
+        mean_answer_mj=_means(kinds[ANSWER] + kinds[STORING] + kinds[CONNECTION], costs).mj,
         visit_mj=sum(_parts_mj(visiting, costs).values()) / len(run.visits_ms),
         visit_bytes=visiting["notified_bytes"] / len(run.visits_ms),
         asleep_uw=1e6 * costs.watts(costs.profile.light_sleep_mw)

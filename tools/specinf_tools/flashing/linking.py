@@ -46,7 +46,7 @@ def link(
     linker = _Linker({**sources, **_COMPAT}, apart)
     for name in kept:
         linker.flat_name(_Symbol(root, name), name)
-    bodies = {root: _without_unused(linker.statements(root), kept)}
+    bodies = {root: _with_builtins(_without_unused(linker.statements(root), kept))}
     bodies |= {module: linker.statements(module) for module in apart if module in sources}
     return {module: "\n".join(map(ast.unparse, body)) for module, body in bodies.items()}
 
@@ -264,6 +264,12 @@ def _definitions(body: Iterable[ast.AST]) -> list[str]:
         getattr(node, "asname", None) or node.name for node in _in_scope(body) if isinstance(node, kinds)
     )
     return [name for name in names if name]
+
+
+def _with_builtins(body: list[ast.stmt]) -> list[ast.stmt]:
+    """MicroPython fills a table before it grows it, so to find that a name is no global it reads them all."""
+    names = {node.id for node in _walk(body) if isinstance(node, ast.Name) and hasattr(builtins, node.id)}
+    return [ast.ImportFrom("builtins", [ast.alias(name)], 0) for name in sorted(names)] + body
 
 
 def _without_unused(body: list[ast.stmt], kept: Collection[str]) -> list[ast.stmt]:
