@@ -14,11 +14,9 @@ from specinf_tools.compiler.operands import LR, R0, R1, R2, R3, R4, R9, R12, SP
 DISASSEMBLER = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
 DISASSEMBLER.syntax = capstone.CS_OPT_SYNTAX_NOREGNAME
 
-THREE_REGISTERS = """and_ bic orr eor rsb adds subs ands orrs add sub mul smulbb smulbt smultb smultt smuad
-    smuadx smulwb smulwt smusd smusdx smmul smmulr sdiv sadd16 ssub16 sasx ssax ssub8 sel sxtab16 uxtab16
-    pkhbt lsl lsrs uadd8 uqadd8 uhadd8 shadd8 usub8 uqsub8 uhsub8 usad8"""
-FOUR_REGISTERS = """mla mls smlabb smlabt smlatb smlatt smlad smladx smlawb smlawt smlsd smlsdx smmla smmlar
-    usada8"""
+THREE_REGISTERS = """and_ bic orr eor rsb subs ands add sub mul smulbb smuad sdiv sadd16 ssub16 ssub8 sel
+    sxtab16 sxtab pkhbt lsl lsrs uadd8 uqadd8 uhadd8 shadd8 usub8 uqsub8 uhsub8 usad8"""
+FOUR_REGISTERS = "mla mls smlabb smlabt smlad smlsd smmla usada8"
 ADDRESSES = {
     R1[4]: "[r1, #4]",
     R12[4095]: "[r12, #4095]",
@@ -31,10 +29,7 @@ ADDRESSES = {
 CASES = [
     *((name, (R1, R9, R3), f"{name} r1, r9, r3") for name in THREE_REGISTERS.split()),
     *((name, (R1, R9, R3, R12), f"{name} r1, r9, r3, r12") for name in FOUR_REGISTERS.split()),
-    *(
-        (name, (R9, R3.ror(8)), f"{name} r9, r3, ror #8")
-        for name in ("sxth", "uxth", "sxtb16", "uxtb16", "sxtb", "uxtb")
-    ),
+    *((name, (R9, R3.ror(8)), f"{name} r9, r3, ror #8") for name in ("sxtb16", "uxtb")),
     *(
         (name, (R2, address), f"{name} r2, {text}")
         for name in ("ldr", "str_", "ldrh", "strh", "ldrb", "strb", "ldrsh", "ldrsb")
@@ -55,14 +50,12 @@ CASES = [
     ("ssat", (R9, 8, R1 >> 9), "ssat r9, #8, r1, asr #9"),
     ("usat", (R9, 8, R1), "usat r9, #8, r1"),
     ("pkhbt", (R9, R1, R2 << 7), "pkhbt r9, r1, r2, lsl #7"),
-    ("pkhtb", (R9, R1, R2 >> 9), "pkhtb r9, r1, r2, asr #9"),
     ("ubfx", (R9, R1, 5, 6), "ubfx r9, r1, #5, #6"),
     ("bfi", (R9, R1, 5, 6), "bfi r9, r1, #5, #6"),
     ("umull", (R0, R9, R1, R2), "umull r0, r9, r1, r2"),
     ("clz", (R9, R1), "clz r9, r1"),
     ("rev", (R9, R1), "rev r9, r1"),
     ("tst", (R9, 3), "tst r9, #3"),
-    ("blx", (R9,), "blx r9"),
     ("bx", (LR,), "bx lr"),
 ]
 
@@ -86,7 +79,7 @@ def test_encodings_agree_with_a_disassembler():
         ("ldm", (R0, [R2, R1])),
         ("and_", (R0, R1, 0x101)),
         ("sxtb16", (R0, R1 << 8)),
-        ("pkhtb", (R0, R1, R2 << 8)),
+        ("pkhbt", (R0, R1, R2 >> 8)),
     ],
 )
 def test_what_cannot_be_encoded_is_refused(name, operands):

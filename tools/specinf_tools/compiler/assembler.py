@@ -24,8 +24,8 @@ class Label:
     position: int | None = None
 
 
-class Piece(Protocol):
-    """Code that its fields determine, so that equal pieces need be stored only once."""
+class Fragment(Protocol):
+    """Code that its fields determine, so that equal fragments need be stored only once."""
 
     def emit(self, asm: "Assembler") -> None: ...
 
@@ -53,18 +53,18 @@ class Assembler(Thumb):
     def __init__(self) -> None:
         super().__init__()
         self._references: list[tuple[int, Label, Callable[[Thumb, int], None]]] = []
-        self._pieces: dict[Piece, Label] = {}
+        self._fragments: dict[Fragment, Label] = {}
 
-    def shared(self, piece: Piece) -> Label:
-        """Where a piece starts. It is emitted at the end, on a word boundary."""
-        return self._pieces.setdefault(piece, Label())
+    def shared(self, fragment: Fragment) -> Label:
+        """Where a fragment starts. It is emitted at the end, on a word boundary."""
+        return self._fragments.setdefault(fragment, Label())
 
     def emit_shared(self) -> None:
-        while waiting := [piece for piece, label in self._pieces.items() if label.position is None]:
-            for piece in waiting:
+        while waiting := [fragment for fragment, label in self._fragments.items() if label.position is None]:
+            for fragment in waiting:
                 self.align()
-                self.place(self._pieces[piece])
-                piece.emit(self)
+                self.place(self._fragments[fragment])
+                fragment.emit(self)
 
     def assemble(self) -> bytes:
         self.emit_shared()
@@ -180,7 +180,7 @@ class Assembler(Thumb):
         self.subs(counter, counter, 1)
         self.b(again, "ne")
 
-    def sweep(
+    def unrolled(
         self,
         count: int,
         counter: Register,
@@ -191,7 +191,7 @@ class Assembler(Thumb):
     ) -> None:
         """Run `body` `count` times, moving cursors by their strides.
 
-        The loop is unrolled as far as pays, given that the whole sweep is run `runs` times. `slot` is as
+        The loop is unrolled as far as pays, given that the whole of it is run `runs` times. `slot` is as
         for `repeat`.
         """
 

@@ -19,6 +19,7 @@ SLACK = 1.1  # times the least memory possible, which may be spent on fewer band
 MOST_LAYERS = 10  # in a segment
 BAND_COUNTS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 CALL_CYCLES = 200
+WEIGHT_CYCLES = 8  # to widen and transform one
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,11 @@ class Segment:
 
     @cached_property
     def strips(self) -> list[Strip]:
-        """In the order in which they run."""
+        """In the order in which they run.
+
+        Each band is planned backwards. An operator whose output leaves the segment owes its share of the
+        rows, and any other owes the rows that its readers have just asked for, less those that it has made.
+        """
         done: Counter[Tensor] = Counter()
         strips: list[Strip] = []
         for band in range(1, self.bands + 1):
@@ -114,13 +119,17 @@ class Segment:
             return 0
         operators = (strip.operator for strip in self.strips)
         return sum(
-            CALL_CYCLES + (8 * each.weights.values.size if each.weights and is_tiled(each) else 0)
+            CALL_CYCLES + (WEIGHT_CYCLES * each.weights.values.size if each.weights and is_tiled(each) else 0)
             for each in operators
         )
 
 
 def segments(graph: Graph) -> list[Segment]:
-    """The graph's operators, grouped to need nearly the least memory, and then to take the least time."""
+    """The graph's operators, grouped to need nearly the least memory, and then to take the least time.
+
+    It is a shortest path over the operators, found twice: first for the lowest peak, and then for the least
+    overhead among the segments that stay near that peak.
+    """
     candidates = _Candidates(graph)
     whole = [candidates.segment(index, index + 1, 1) for index in range(len(graph.operators))]
     too_large = [index for index, each in enumerate(whole) if each.peak_bytes > SMALL_ENOUGH_BYTES]

@@ -8,7 +8,7 @@ from specinf_host.codec import Codec
 from specinf_tools.compiler import core
 from specinf_tools.compiler.coder_kernel import Memory, coder_kernel, packed_layers
 from specinf_tools.compiler.packaging import program_files
-from specinf_tools.compiler.program import Call, Given, Program, link
+from specinf_tools.compiler.program import Call, Parameter, Program, link
 
 MODULE = "specinf_coder"
 
@@ -53,7 +53,7 @@ def coder_program(codec: Codec) -> Program:
     return link(
         [
             [
-                [Call(kernel, [passes, Given.INPUT, Given.OUTPUT, layer])]
+                [Call(kernel, [passes, Parameter.INPUT, Parameter.OUTPUT, layer])]
                 for layer, passes in enumerate(packed_layers(codec, level))
             ]
             for level in range(len(codec.plans))

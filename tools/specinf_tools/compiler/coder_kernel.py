@@ -1,4 +1,17 @@
-"""The node's layer coder as a kernel. It equals `specinf_host.codec.DesktopCoder` bit for bit."""
+"""The node's layer coder as a kernel. It equals `specinf_host.codec.DesktopCoder` bit for bit.
+
+A layer is a list of passes, and a pass codes one bit plane of one subband, which has a value in each block.
+For each pass the kernel takes three steps:
+
+    gather       sums that coefficient over the window's frames, weighted by the transform in time
+    predict      if the pass asks for it, takes from each value the mean of those to its left and above
+    code_values  gives the range coder, for each block, a zero, a first magnitude with its sign, or one more
+                 bit of a magnitude that is known already
+
+The range coder keeps an interval, LOW and SPAN. A symbol narrows it to that symbol's share, by the odds of a
+context that the block's activity so far selects. Whenever SPAN gets too small, LOW's top byte is written
+out, and a carry ripples back through the bytes before it.
+"""
 
 from dataclasses import dataclass
 from math import ceil
@@ -67,7 +80,7 @@ def packed_layers(codec: Codec, level: int) -> list[bytes]:
 
 def coder_kernel(codec: Codec) -> bytes:
     """Takes a layer's passes, its memory, the output and the layer's number."""
-    asm = _Kernel(codec.layout)
+    asm = _CoderAssembler(codec.layout)
     finish, overflow, leave = Label(), Label(), Label()
     with asm.function(words=8):
         asm.start_layer()
@@ -90,7 +103,7 @@ def coder_kernel(codec: Codec) -> bytes:
     return asm.assemble()
 
 
-class _Kernel(Assembler):
+class _CoderAssembler(Assembler):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.layout = layout
@@ -331,7 +344,7 @@ class _Kernel(Assembler):
         self.bx(LR)
 
     def finish_layer(self) -> None:
-        """End with the fewest bytes that, followed by zeros, lie within the range."""
+        """TensorInfo with the fewest bytes that, followed by zeros, lie within the range."""
         end, below, start, stop, byte = WORK[:5]
         self.add(end, LOW, SPAN)
         self.sub(below, LOW, 1)

@@ -57,14 +57,14 @@ def lookup_kernel(output: Tensor) -> bytes:
             store(value, writer[place * width])
 
     with asm.function():
-        asm.sweep(
+        asm.unrolled(
             output.size // len(values), count, {reader: len(values), writer: len(values) * width}, look_up
         )
     return asm.assemble()
 
 
 def quantise_kernel(output: Tensor) -> bytes:
-    """Arguments: float32 input, and output."""
+    """Arguments: float32 input, and output. It scales each mantissa in integers, as `float_terms` says."""
     asm = Assembler()
     reader, writer = Cursor(asm, R0), Cursor(asm, R1)
     count, bits, value, shift, multiplier, top, leading_one, low = REGISTERS[2:10]
@@ -87,7 +87,7 @@ def quantise_kernel(output: Tensor) -> bytes:
             (multiplier, top, leading_one), (*float_terms(output), 1 << 31), strict=True
         ):
             asm.mov(register, term)
-        asm.sweep(output.size, count, {reader: 4, writer: 1}, quantise)
+        asm.unrolled(output.size, count, {reader: 4, writer: 1}, quantise)
     return asm.assemble()
 
 
@@ -110,7 +110,7 @@ def binary_kernel(operator: Operator) -> bytes:
     with asm.function():
         combine = _start_arithmetic(asm, operator)
         with asm.repeat(repeats, LR):
-            asm.sweep(period // group, R3, dict.fromkeys(cursors, group), some_values, repeats)
+            asm.unrolled(period // group, R3, dict.fromkeys(cursors, group), some_values, repeats)
             for cursor, tensor in zip(cursors, (*operator.inputs, operator.output), strict=True):
                 cursor.move_to(-period if tensor.size == period else 0)
     return asm.assemble()

@@ -37,7 +37,7 @@ def transform_kernel(shape: Shape, level: Level) -> bytes:
     pixel_bytes = 1 if channels == 1 else 2
     channel_bytes = 2 * height * width
     rows, columns = frontend.forward_sweeps(level, channels)
-    asm = _Kernel()
+    asm = _DctAssembler()
     with asm.function((SAMPLES + channels * BLOCK_BYTES) // 4):
         asm.strd(R0, R1, SOURCE_SLOT)
         if min(level.bands(channels)) < BLOCK:
@@ -65,7 +65,7 @@ def grid_kernel(shape: Shape, level: Level) -> bytes:
     side = level.band
     row_bytes = width // BLOCK * side * channels
     rows, columns = frontend.grid_sweeps(level)
-    asm = _Kernel()
+    asm = _DctAssembler()
 
     def store_sample(total: Register, y: int) -> None:
         asm.ssat(total, 8, total >> columns.shift)
@@ -85,7 +85,7 @@ def grid_kernel(shape: Shape, level: Level) -> bytes:
     return asm.assemble()
 
 
-class _Kernel(Assembler):
+class _DctAssembler(Assembler):
     def __init__(self) -> None:
         super().__init__()
         self._tables: dict[tuple[int, ...], Label] = {}

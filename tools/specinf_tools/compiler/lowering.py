@@ -10,9 +10,9 @@ from specinf_tools.compiler import copying, elementwise, pooling
 from specinf_tools.compiler.convolution import winograd
 from specinf_tools.compiler.convolution.kernel import Convolution, packed_factors, packed_weights
 from specinf_tools.compiler.convolution.tiling import MOST_TAPS, best_tiling
-from specinf_tools.compiler.depthwise.any_size import AnySize
-from specinf_tools.compiler.depthwise.three_by_three import ThreeByThree, is_three_by_three
-from specinf_tools.compiler.matrix import Matrix, matrix_constants
+from specinf_tools.compiler.depthwise.any_size import Depthwise
+from specinf_tools.compiler.depthwise.three_by_three import Depthwise3x3, is_three_by_three
+from specinf_tools.compiler.matrix import MatrixProduct, matrix_constants
 from specinf_tools.compiler.program import Buffer, Call, Place
 
 Source = Place | bytes
@@ -28,9 +28,8 @@ def calls_for(
     kind = operator.kind
     if kind in UNARY + BINARY and elementwise.has_table(operator):
         variable = sources[operator.inputs.index(operator.variables[0])]
-        yield Call(
-            elementwise.lookup_kernel(operator.output), [variable, output, elementwise.table(operator)]
-        )
+        table = elementwise.table(operator)
+        yield Call(elementwise.lookup_kernel(operator.output), [variable, output, table])
         return
 
     source = sources[0]
@@ -49,12 +48,11 @@ def calls_for(
         case Kind.CONVOLUTION | Kind.FULLY_CONNECTED:
             yield from _matrix_product(operator, source, output, spare_bytes)
         case Kind.DEPTHWISE:
-            kernel = (ThreeByThree if is_three_by_three(operator) else AnySize).of(operator)
+            kernel = (Depthwise3x3 if is_three_by_three(operator) else Depthwise).of(operator)
             yield Call(kernel, [source, output, kernel.constants(operator)])
         case Kind.MEAN | Kind.AVERAGE_POOL:
-            yield Call(
-                pooling.average_kernel(operator), [source, output, pooling.average_constants(operator)]
-            )
+            constants = pooling.average_constants(operator)
+            yield Call(pooling.average_kernel(operator), [source, output, constants])
         case Kind.MAX | Kind.MAX_POOL:
             yield Call(pooling.max_pool_kernel(operator), [source, output])
         case Kind.SOFTMAX:
@@ -64,9 +62,8 @@ def calls_for(
             yield Call(elementwise.quantise_kernel(operator.output), [source, output])
         case Kind.PAD:
             shapes = operator.inputs[0].shape, operator.output.shape
-            yield Call(
-                copying.pad_kernel(*shapes, operator.before, operator.output.zero_point), [source, output]
-            )
+            pad = copying.pad_kernel(*shapes, operator.before, operator.output.zero_point)
+            yield Call(pad, [source, output])
         case Kind.CONCATENATION:
             yield from _concatenation(operator, sources, output)
         case Kind.TILE:
@@ -90,10 +87,8 @@ def is_tiled(operator: Operator) -> bool:
     if operator.kind != Kind.CONVOLUTION:
         return False
     (height, width), (down, across), depth = operator.window, operator.stride, operator.inputs[0].shape[-1]
-    shortens = (
-        width,
-        across,
-    ) in winograd.BY_TAPS_AND_STRIDE and depth >= 8  # else its transforms cost too much
+    # On fewer channels, Winograd's transforms cost more than they save.
+    shortens = (width, across) in winograd.BY_TAPS_AND_STRIDE and depth >= 8
     if height == 1:
         return shortens and down == 1
     return height <= MOST_TAPS and (shortens or down == 1 or _is_on_blocks(operator))
@@ -119,7 +114,7 @@ def _fill(operator: Operator) -> int:
 
 def _matrix_product(operator: Operator, source: Source, output: Place, spare_bytes: int) -> Iterator[Call]:
     """Each pair of pixels reads all the weights. Flash has wait states, so many pixels read a copy in RAM."""
-    matrix, (weights, factors) = Matrix.of(operator), matrix_constants(operator)
+    matrix, (weights, factors) = MatrixProduct.of(operator), matrix_constants(operator)
     scratch = Buffer(matrix.scratch_bytes)
     room = max(spare_bytes - scratch.size, ALWAYS_COPIED_BYTES)
     if matrix.height * matrix.width < FEWEST_PIXELS_FOR_A_COPY or len(weights) > room:

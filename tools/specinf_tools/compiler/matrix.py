@@ -73,7 +73,7 @@ class Patch:
 
 
 @dataclass(frozen=True)
-class Matrix:
+class MatrixProduct:
     """A kernel. Arguments: padded input, output, scratch and `matrix_constants`."""
 
     patch: Patch
@@ -87,7 +87,7 @@ class Matrix:
     shift: int
 
     @classmethod
-    def of(cls, operator: Operator) -> "Matrix":
+    def of(cls, operator: Operator) -> "MatrixProduct":
         source, output, patch = operator.inputs[0], operator.output, Patch.of(operator)
         channels = output.shape[-1]
         shape, pitches = (1, output.size // channels, channels), (0, 0, patch.row_bytes)
@@ -116,7 +116,7 @@ class Matrix:
     def _pixels(self, asm: Assembler, count: int, runs: int) -> None:
         self._find_patches(asm, REGISTERS[:count])
         self._gather(asm, REGISTERS[:count], runs)
-        asm.bl(asm.shared(_Channels(count, self.patch.steps, self.channels, self.shift)))
+        asm.bl(asm.shared(_ChannelGroups(count, self.patch.steps, self.channels, self.shift)))
 
     def _find_patches(self, asm: Assembler, patches: Sequence[Register]) -> None:
         """Points the registers at the next pixels' inputs. Only an odd row can end between the two."""
@@ -156,7 +156,7 @@ class Matrix:
         def row() -> None:
             if words > _GATHERED_IN_LINE:
                 cursors = dict.fromkeys([*readers, writer], 0)
-                asm.sweep(words, count, cursors, word, runs * self.patch.rows)
+                asm.unrolled(words, count, cursors, word, runs * self.patch.rows)
             for _ in range(words if words <= _GATHERED_IN_LINE else 0):
                 word()
             if rest:
@@ -181,7 +181,7 @@ class Matrix:
 
 
 @dataclass(frozen=True)
-class _Channels:
+class _ChannelGroups:
     """Computes every channel of the gathered pixels. It shares its caller's frame, and finds _INPUTS set.
 
     If the channels do not fill their last four, the extra results land on the first channels of the next
@@ -285,10 +285,10 @@ class _Channels:
                 total = _sum(pixel, channel)
                 if channel % 2 == 0:
                     asm.sub(total, total, _sum(pixel, channel + 1) << 8)
-                if self.shift:
-                    asm.mov(total, total << self.shift)
                 multiplier, offset = terms[2 * channel :][:2]
-                emit_rescale(asm, total, multiplier, offset, writer[pixel * self.channels + channel])
+                emit_rescale(
+                    asm, total, self.shift, multiplier, offset, writer[pixel * self.channels + channel]
+                )
 
         asm.ldr(factors, _GROUP_FACTORS)
         asm.ldr(output, _GROUP_OUTPUT)

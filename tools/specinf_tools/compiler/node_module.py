@@ -15,10 +15,10 @@ from specinf_tools.compiler.coder import coder_files, coder_program
 from specinf_tools.compiler.copying import copy_kernel
 from specinf_tools.compiler.frontend import grid_kernel, transform_kernel
 from specinf_tools.compiler.packaging import program_files
-from specinf_tools.compiler.program import Buffer, Call, Footprint, Given, Program, Routine, link
+from specinf_tools.compiler.program import ADDRESS_BYTES, Buffer, Call, Footprint, Parameter, Program, link
 from specinf_tools.compiler.scan import MODULE as SCANNER
 from specinf_tools.compiler.scan import scanner_files
-from specinf_tools.compiler.scan.cells import ARENA_HEAD_BYTES, SCRATCH_BYTES
+from specinf_tools.compiler.scan.cells import SCRATCH_BYTES
 from specinf_tools.compiler.schedule import lower
 
 MODULE = "specinf_model"
@@ -49,7 +49,7 @@ def model_files(model: Model) -> dict[str, bytes]:
     )
     files = coder_files(Codec.load(model))
     if model.task.watches:
-        assert program.arena_bytes >= ARENA_HEAD_BYTES + SCRATCH_BYTES, "a window alone is larger"
+        assert program.arena_bytes >= ADDRESS_BYTES + SCRATCH_BYTES, "a window alone is larger"
         interface = f"import {SCANNER} as SCANNER\nSCANNER.arena = _MEMORY\n{interface}"
         scanner, image = scanner_files(program.code)
         files |= scanner
@@ -89,14 +89,16 @@ def with_instructions(model: Model) -> Model:
     return replace(model, transform_instructions=[level[0] for level in counts], network=network)
 
 
-def _routines(model: Model, level: int) -> list[Routine]:
-    routines = [[Call(transform_kernel(model.shape, model.levels[level]), [Given.INPUT, Given.OUTPUT])]]
+def _routines(model: Model, level: int) -> list[list[Call]]:
+    routines = [
+        [Call(transform_kernel(model.shape, model.levels[level]), [Parameter.INPUT, Parameter.OUTPUT])]
+    ]
     if not model.task.streams:
         stages = read_stages(model, level)
         features = [Buffer(stages[0].inputs[0].size)]
-        to_grid = [Call(grid_kernel(model.shape, model.levels[level]), [Given.INPUT, *features])]
+        to_grid = [Call(grid_kernel(model.shape, model.levels[level]), [Parameter.INPUT, *features])]
         for graph in stages:
             calls, (logits, *features) = lower(graph, features)
-            routines.append([*calls, Call(copy_kernel(logits.size), [logits, Given.OUTPUT])])
+            routines.append([*calls, Call(copy_kernel(logits.size), [logits, Parameter.OUTPUT])])
         routines[1][:0] = to_grid
-    return list(routines)
+    return routines

@@ -22,8 +22,8 @@ WORD, OTHER, MULTIPLIER, OFFSET = REGISTERS[8:12]
 
 
 @dataclass(frozen=True)
-class Walk:
-    """The way over an input that is padded already."""
+class Pool:
+    """The shape of a pool's output, and its window on an input that is padded already."""
 
     height: int
     width: int
@@ -33,7 +33,7 @@ class Walk:
     row_pitch: int
 
     @classmethod
-    def of(cls, operator: Operator) -> "Walk":
+    def of(cls, operator: Operator) -> "Pool":
         source, channels = operator.inputs[0], operator.output.shape[-1]
         if operator.kind in REDUCING:
             return cls(1, 1, channels, (1, source.size // channels), (1, 1), source.size)
@@ -44,18 +44,16 @@ class Walk:
     @contextmanager
     def pixels(self, asm: Assembler, start_pixel: Callable[[], None] | None = None) -> Iterator[None]:
         """A kernel whose body runs for each word of each output pixel, and moves OUTPUT past that word."""
-        words = -(-self.channels // 4)
+        words, (down, across) = -(-self.channels // 4), self.stride
         with asm.function(3) as (rows, columns, words_left), asm.repeat(self.height, COUNT, rows):
             with asm.repeat(self.width, COUNT, columns):
                 if start_pixel:
                     start_pixel()
                 with asm.repeat(words, COUNT, words_left):
                     yield
-                asm.add(SOURCE, SOURCE, self.stride[1] * self.channels - 4 * words)
+                asm.add(SOURCE, SOURCE, across * self.channels - 4 * words)
                 asm.add(OUTPUT, OUTPUT, self.channels - 4 * words)
-            asm.add(
-                SOURCE, SOURCE, self.stride[0] * self.row_pitch - self.width * self.stride[1] * self.channels
-            )
+            asm.add(SOURCE, SOURCE, down * self.row_pitch - self.width * across * self.channels)
 
     def each_tap(self, asm: Assembler, use: Callable[[], None]) -> None:
         """Load each word under the window into WORD, then move SOURCE to the next four channels."""
@@ -67,28 +65,26 @@ class Walk:
             use()
 
         with asm.repeat(rows, ROWS_LEFT):
-            asm.sweep(columns, COUNT, {reader: self.channels}, tap, runs)
+            asm.unrolled(columns, COUNT, {reader: self.channels}, tap, runs)
             reader.move_to(self.row_pitch - columns * self.channels)
         reader.move_to(4 - rows * self.row_pitch)
 
 
 def average_kernel(operator: Operator) -> bytes:
     """A mean or an average pool. Arguments: input padded with zeros, output and `average_constants`."""
-    asm, walk = Assembler(), Walk.of(operator)
+    asm, pool = Assembler(), Pool.of(operator)
     step = 8 if len(average_constants(operator)) > 8 else 0
 
     def accumulate() -> None:
         for byte, total in enumerate(SUMS):
             asm.sxtab(total, total, WORD.ror(8 * byte))
 
-    with walk.pixels(asm, lambda: asm.ldrd(MULTIPLIER, OFFSET, CONSTANTS.post(step))):
+    with pool.pixels(asm, lambda: asm.ldrd(MULTIPLIER, OFFSET, CONSTANTS.post(step))):
         for total in SUMS:
             asm.mov(total, 0)
-        walk.each_tap(asm, accumulate)
+        pool.each_tap(asm, accumulate)
         for total in SUMS:
-            if shift := rescaling(operator).shift:
-                asm.mov(total, total << shift)
-            emit_rescale(asm, total, MULTIPLIER, OFFSET, OUTPUT.post(1))
+            emit_rescale(asm, total, rescaling(operator).shift, MULTIPLIER, OFFSET, OUTPUT.post(1))
     return asm.assemble()
 
 
@@ -101,15 +97,15 @@ def average_constants(operator: Operator) -> bytes:
 
 def max_pool_kernel(operator: Operator) -> bytes:
     """A max pool, or a maximum over the map. Arguments: input padded with -128, and output."""
-    asm, walk = Assembler(), Walk.of(operator)
+    asm, pool = Assembler(), Pool.of(operator)
     greatest = SUMS[0]
 
     def compare() -> None:
         asm.ssub8(OTHER, WORD, greatest)
         asm.sel(greatest, WORD, greatest)
 
-    with walk.pixels(asm):
+    with pool.pixels(asm):
         asm.mov(greatest, 0x80808080)
-        walk.each_tap(asm, compare)
+        pool.each_tap(asm, compare)
         asm.str_(greatest, OUTPUT.post(4))
     return asm.assemble()

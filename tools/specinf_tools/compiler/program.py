@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from specinf_tools.compiler.assembler import Assembler, Label, Piece
+from specinf_tools.compiler.assembler import Assembler, Fragment, Label
 from specinf_tools.compiler.operands import R0, R1, R2, R3, R4, R5, R6, R7, R8, R12, Register
 
 SPARE_BYTES = 3  # kernels work in whole words, so they may overrun a buffer by this much
@@ -36,7 +36,7 @@ class Place:
         return Place(self.buffer, self.offset + distance)
 
 
-class Given(Enum):
+class Parameter(Enum):
     """The buffers that a routine is called with, by the registers that keep them."""
 
     INPUT = R6
@@ -45,8 +45,8 @@ class Given(Enum):
 
 @dataclass(frozen=True)
 class Call:
-    kernel: bytes | Piece
-    arguments: Sequence[Buffer | Place | Given | bytes | int]  # in R0 to R4; bytes are constants
+    kernel: bytes | Fragment
+    arguments: Sequence[Buffer | Place | Parameter | bytes | int]  # in R0 to R4; bytes are constants
 
 
 Routine = Sequence[Call]
@@ -110,13 +110,13 @@ def link(
     stored = bytearray()
     constant_offsets: dict[bytes, int] = {}
 
-    def pass_argument(register: Register, argument: Buffer | Place | Given | bytes | int) -> None:
+    def pass_argument(register: Register, argument: Buffer | Place | Parameter | bytes | int) -> None:
         match argument:
             case Buffer():
                 asm.add(register, memory, offsets[argument])
             case Place(buffer, offset):
                 asm.add(register, memory, offsets[buffer] + offset)
-            case Given():
+            case Parameter():
                 asm.mov(register, argument.value)
             case int():
                 asm.mov(register, argument)
@@ -129,7 +129,7 @@ def link(
     def emit_routine(routine: Routine) -> int:
         entry = len(asm.code) + 1  # odd, as addresses of Thumb code are
         with asm.function():
-            for kept, given in ((memory, R1), (Given.INPUT.value, R2), (Given.OUTPUT.value, R3)):
+            for kept, given in ((memory, R1), (Parameter.INPUT.value, R2), (Parameter.OUTPUT.value, R3)):
                 asm.mov(kept, given)
             asm.data_address(constants, first_constant)
             for call in routine:
@@ -163,8 +163,8 @@ def _place_buffers(uses: Sequence[Sequence[object]]) -> dict[Buffer, int]:
         offsets: dict[Buffer, int] = {}
         for buffer in order:
             life, offset = lives[buffer], ADDRESS_BYTES
-            rivals = [other for other in offsets if _overlap(lives[other], life)]
-            for other in sorted(rivals, key=offsets.__getitem__):
+            alive = [other for other in offsets if _overlap(lives[other], life)]
+            for other in sorted(alive, key=offsets.__getitem__):
                 if offsets[other] < offset + buffer.footprint:
                     offset = max(offset, offsets[other] + other.footprint)
             offsets[buffer] = offset

@@ -38,7 +38,7 @@ class LayerCost:
 
 
 @dataclass(frozen=True)
-class End:
+class TensorInfo:
     """An input or an output."""
 
     name: str
@@ -48,7 +48,7 @@ class End:
     zero_point: int
 
     @classmethod
-    def of(cls, name: str, tensor: Tensor) -> "End":
+    def of(cls, name: str, tensor: Tensor) -> "TensorInfo":
         return cls(name, tensor.shape, tensor.dtype, tensor.scale, tensor.zero_point)
 
 
@@ -59,8 +59,8 @@ class CompileReport:
     memory: Footprint
     files: dict[str, bytes]
     agreement: Agreement | None
-    inputs: Sequence[End] = ()  # of a graph by itself
-    outputs: Sequence[End] = ()
+    inputs: Sequence[TensorInfo] = ()  # of a graph by itself
+    outputs: Sequence[TensorInfo] = ()
 
     @property
     def macs(self) -> int:
@@ -91,8 +91,8 @@ def graph_report(path: Path, check: bool) -> CompileReport:
         compiled.program.footprint,
         compiled.files(),
         agreement,
-        list(map(End.of, graph.input_names, graph.inputs)),
-        list(map(End.of, graph.output_names, graph.outputs)),
+        list(map(TensorInfo.of, graph.input_names, graph.inputs)),
+        list(map(TensorInfo.of, graph.output_names, graph.outputs)),
     )
 
 

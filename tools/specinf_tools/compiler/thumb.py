@@ -126,31 +126,22 @@ class Thumb:
             self.code += index(halfword).to_bytes(2, "little")
 
     and_, bic, orr, eor, rsb = map(_logical, (_AND, _BIC, _ORR, _EOR, _RSB))
-    adds, ands, orrs = (_logical(opcode, set_flags=True) for opcode in (_ADD, _AND, _ORR))
+    ands = _logical(_AND, set_flags=True)
 
     mul, mla, mls = _three(0xFB00, 0xF000), _four(0xFB00, 0x00), _four(0xFB00, 0x10)
-    smulbb, smulbt, smultb, smultt = (_three(0xFB10, 0xF000 | sides << 4) for sides in range(4))
-    smlabb, smlabt, smlatb, smlatt = (_four(0xFB10, sides << 4) for sides in range(4))
-    smuad, smuadx = _three(0xFB20, 0xF000), _three(0xFB20, 0xF010)
-    smlad, smladx = _four(0xFB20, 0x00), _four(0xFB20, 0x10)
-    smulwb, smulwt = _three(0xFB30, 0xF000), _three(0xFB30, 0xF010)
-    smlawb, smlawt = _four(0xFB30, 0x00), _four(0xFB30, 0x10)
-    smusd, smusdx = _three(0xFB40, 0xF000), _three(0xFB40, 0xF010)
-    smlsd, smlsdx = _four(0xFB40, 0x00), _four(0xFB40, 0x10)
-    smmul, smmulr = _three(0xFB50, 0xF000), _three(0xFB50, 0xF010)
-    smmla, smmlar = _four(0xFB50, 0x00), _four(0xFB50, 0x10)
-    sdiv = _three(0xFB90, 0xF0F0)
+    smulbb, smlabb, smlabt = _three(0xFB10, 0xF000), _four(0xFB10, 0x00), _four(0xFB10, 0x10)
+    smuad, smlad, smlsd = _three(0xFB20, 0xF000), _four(0xFB20, 0x00), _four(0xFB40, 0x00)
+    smmla, sdiv = _four(0xFB50, 0x00), _three(0xFB90, 0xF0F0)
     lsl, lsrs = _three(0xFA00, 0xF000), _three(0xFA30, 0xF000)  # by a register
 
     sadd16, ssub16 = _three(0xFA90, 0xF000), _three(0xFAD0, 0xF000)
-    sasx, ssax = _three(0xFAA0, 0xF000), _three(0xFAE0, 0xF000)
     ssub8, sel = _three(0xFAC0, 0xF000), _three(0xFAA0, 0xF080)
     uadd8, uqadd8, uhadd8, shadd8 = (_three(0xFA80, 0xF000 | kind << 4) for kind in (4, 5, 6, 2))
     usub8, uqsub8, uhsub8 = (_three(0xFAC0, 0xF000 | kind << 4) for kind in (4, 5, 6))
     usad8, usada8 = _three(0xFB70, 0xF000), _four(0xFB70, 0x00)
 
-    sxtab16, uxtab16, sxtab = map(_extend_and_add, (0xFA20, 0xFA30, 0xFA40))
-    sxth, uxth, sxtb16, uxtb16, sxtb, uxtb = (_extend(0xFA00 | kind << 4) for kind in range(6))
+    sxtab16, sxtab = _extend_and_add(0xFA20), _extend_and_add(0xFA40)
+    sxtb16, uxtb = _extend(0xFA20), _extend(0xFA50)
     ssat, usat = _saturate(0xF300, least_bits=1), _saturate(0xF380, least_bits=0)
 
     ldr, str_ = _transfer(0xF850, 0x6800, 4), _transfer(0xF840, 0x6000, 4)
@@ -227,10 +218,6 @@ class Thumb:
         _fitted(shifted(top).kind, range(Shift.LSL, Shift.LSL + 1))
         self._data_processing(_PKH, d, bottom, top)
 
-    def pkhtb(self, d: Register, top: Register, bottom: Shifted) -> None:
-        _fitted(shifted(bottom).kind, range(Shift.ASR, Shift.ASR + 1))
-        self._data_processing(_PKH, d, top, bottom)
-
     def ubfx(self, d: Register, n: Register, lowest: int, width: int) -> None:
         self._with_amount(0xF3C0 | n.number, d, lowest, width - 1)
 
@@ -245,9 +232,6 @@ class Thumb:
 
     def rev(self, d: Register, m: Register) -> None:
         _three(0xFA90, 0xF080)(self, d, m, m)
-
-    def blx(self, target: Register) -> None:
-        self.emit(0x4780 | target.number << 3)
 
     def bx(self, target: Register) -> None:
         self.emit(0x4700 | target.number << 3)

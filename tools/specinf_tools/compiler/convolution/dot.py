@@ -17,7 +17,7 @@ OPERANDS = REGISTERS[:-2]  # sums first, then weights, then inputs
 PUSH_BYTES = 4
 
 
-def go_on(asm: Assembler) -> None:
+def jump_to_next(asm: Assembler) -> None:
     """Jump to the address that comes next among the inputs."""
     asm.ldr(PC, INPUTS.post(4))
 
@@ -66,7 +66,7 @@ class Dot:
     def emit(self, asm: Assembler) -> None:
         for _ in self.each_step(asm, fresh=False):
             pass
-        go_on(asm)
+        jump_to_next(asm)
 
     def each_step(self, asm: Assembler, fresh: bool) -> Iterator[None]:
         """Emits one step at a time. If `fresh`, the first step overwrites the sums."""
@@ -109,4 +109,4 @@ class FirstDot:
             if self.joins:
                 asm.b(asm.shared(self.dot), past=len(asm.code) - start)
                 return
-        go_on(asm)
+        jump_to_next(asm)

@@ -6,7 +6,7 @@ from functools import partial
 from specinf_host.model.operators import FRACTION_BITS
 from specinf_tools.compiler.assembler import Assembler, Cursor
 from specinf_tools.compiler.convolution import frame
-from specinf_tools.compiler.convolution.dot import INPUTS, OPERANDS, WEIGHTS, go_on
+from specinf_tools.compiler.convolution.dot import INPUTS, OPERANDS, WEIGHTS, jump_to_next
 from specinf_tools.compiler.convolution.tiling import Tiling
 from specinf_tools.compiler.convolution.winograd import Algorithm
 from specinf_tools.compiler.dataflow import Dataflow, Value, Word
@@ -17,8 +17,11 @@ _LOADED_TOGETHER = 7  # products, which leaves two registers to work in
 
 
 def emit_rescale(
-    asm: Assembler, total: Register, multiplier: Register, offset: Register, to: Address
+    asm: Assembler, total: Register, shift: int, multiplier: Register, offset: Register, to: Address
 ) -> None:
+    """Stores a sum as an int8 output, as `operators.rescaling` defines it."""
+    if shift:
+        asm.mov(total, total << shift)
     asm.smmla(total, total, multiplier, offset)
     asm.ssat(total, 8, total >> FRACTION_BITS)
     asm.strb(total, to)
@@ -45,15 +48,13 @@ class Finish:
         else:
             self._from_stack(asm)
         asm.ldr(WEIGHTS, frame.SCRATCH)
-        go_on(asm)
+        jump_to_next(asm)
 
     def _from_registers(self, asm: Assembler) -> None:
         _load_destination(asm, pushed_bytes=0)
         writer = Cursor(asm, _OUTPUT)
         for row, total in enumerate(OPERANDS[: self.rows]):
-            if self.shift:
-                asm.mov(total, total << self.shift)
-            emit_rescale(asm, total, _MULTIPLIER, _OFFSET, writer[row * self.row_pitch])
+            emit_rescale(asm, total, self.shift, _MULTIPLIER, _OFFSET, writer[row * self.row_pitch])
 
     def _from_stack(self, asm: Assembler) -> None:
         """A row at a time, each of which takes a word off the stack."""
@@ -62,7 +63,7 @@ class Finish:
         asm.push(OPERANDS[: self.rows])
         _load_destination(asm, pushed_bytes=self.algorithm.products * product_bytes)
         row = partial(self._row, asm, reader, writer)
-        asm.sweep(self.rows, WEIGHTS, {reader: 4, writer: self.row_pitch}, row, self.runs)
+        asm.unrolled(self.rows, WEIGHTS, {reader: 4, writer: self.row_pitch}, row, self.runs)
         reader.move_to((self.algorithm.products - 1) * product_bytes)
 
     def _row(self, asm: Assembler, reader: Cursor, writer: Cursor) -> None:
@@ -72,7 +73,7 @@ class Finish:
             return Word(Value(lambda asm, d: asm.ldr(d, reader[4 * self.rows * depth])))
 
         def store(x: int, total: Register) -> None:
-            emit_rescale(asm, total, _MULTIPLIER, _OFFSET, writer[x * self.pixel_pitch])
+            emit_rescale(asm, total, 0, _MULTIPLIER, _OFFSET, writer[x * self.pixel_pitch])
 
         products = list(map(load, reversed(range(self.algorithm.products))))
         flow.together([product.value for product in products[:_LOADED_TOGETHER]])

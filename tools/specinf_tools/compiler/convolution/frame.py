@@ -1,4 +1,4 @@
-"""The stack frame that the pieces of a convolution share."""
+"""The stack frame that the fragments of a convolution share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

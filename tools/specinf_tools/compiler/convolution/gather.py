@@ -36,7 +36,7 @@ class Gather:
                 # All of a tile's products are gathered together, while BAND moves through the first.
                 with asm.repeat(tiling.chunks, _COUNT, frame.CHUNKS_LEFT):
                     writer = Cursor(asm, BAND)
-                    if tiling.dots_go_on:
+                    if tiling.has_many_chunks:
                         asm.ldr(DOT, frame.DOT)
                         for product in range(tiling.algorithm.products):
                             asm.str_(DOT, writer[product * product_bytes])
@@ -55,7 +55,7 @@ class Gather:
 
         def down_the_rows(pairs: int) -> None:
             row = partial(self._row, asm, reader, writer, pairs)
-            asm.sweep(self.rows, _COUNT, {reader: geometry.row_pitch, writer: 4}, row, runs)
+            asm.unrolled(self.rows, _COUNT, {reader: geometry.row_pitch, writer: 4}, row, runs)
 
         if tiling.algorithm.is_direct:
             down_the_rows(pairs=2)

@@ -10,7 +10,7 @@ from specinf_host.model.graph import Operator
 from specinf_host.model.operators import rescaling
 from specinf_tools.compiler.assembler import Assembler, Cursor, Label
 from specinf_tools.compiler.convolution import frame, gather
-from specinf_tools.compiler.convolution.dot import INPUTS, WEIGHTS, FirstDot, go_on
+from specinf_tools.compiler.convolution.dot import INPUTS, WEIGHTS, FirstDot, jump_to_next
 from specinf_tools.compiler.convolution.finish import Finish
 from specinf_tools.compiler.convolution.geometry import filters
 from specinf_tools.compiler.convolution.tiling import TileRun, Tiling
@@ -46,7 +46,7 @@ class Convolution:
     def emit(self, asm: Assembler) -> None:
         tiling, geometry = self.tiling, self.tiling.geometry
         words = geometry.words * geometry.taps
-        channels = _Channels(tiling.algorithm, geometry.channels, geometry.taps_across, words)
+        channels = _ChannelLoop(tiling.algorithm, geometry.channels, geometry.taps_across, words)
         with asm.function(frame.WORDS):
             asm.stm(SP, [R0, R1, R2, R3, R4], advance=False)
             for band in tiling.bands:
@@ -67,14 +67,14 @@ class Convolution:
 
         dot = tiling.dot(run.column)
         finish = Finish.of(tiling, run.column.rows, self.shift)
-        asm.code_address(gather.FIRST_DOT, asm.shared(FirstDot(dot, joins=tiling.dots_go_on)))
-        if tiling.dots_go_on:
+        asm.code_address(gather.FIRST_DOT, asm.shared(FirstDot(dot, joins=tiling.has_many_chunks)))
+        if tiling.has_many_chunks:
             asm.code_address(gather.DOT, asm.shared(dot))
         asm.bl(asm.shared(gather.Gather(tiling, len(run.column.inputs), self.zero_point, finish)))
 
 
 @dataclass(frozen=True)
-class _Channels:
+class _ChannelLoop:
     """Closes the band, and computes every output channel of its tiles."""
 
     algorithm: Algorithm
@@ -100,7 +100,7 @@ class _Channels:
 
                 asm.ldr(WEIGHTS, frame.SCRATCH)
                 asm.add(INPUTS, WEIGHTS, self.algorithm.products * self.words * 8)
-                go_on(asm)
+                jump_to_next(asm)
                 asm.place(next_channel)
                 asm.ldr(packed, frame.NEXT_WEIGHTS)
                 asm.ldrd(factors, output, frame.NEXT_FACTORS)
@@ -110,12 +110,12 @@ class _Channels:
         asm.ldr(WEIGHTS, frame.SCRATCH)
         if self.taps_across == 1:
             burst = gcd(self.words, 4)
-            asm.sweep(
+            asm.unrolled(
                 self.words // burst, count, {}, partial(_widen_burst, asm, packed, burst), self.channels
             )
         else:
             writer = Cursor(asm, WEIGHTS)
-            asm.sweep(
+            asm.unrolled(
                 self.words, count, {writer: 8}, partial(self._widen, asm, packed, writer), self.channels
             )
 

@@ -46,7 +46,7 @@ class Tiling:
         return Dot(column, 2 * self.chunk_words)
 
     @property
-    def dots_go_on(self) -> bool:
+    def has_many_chunks(self) -> bool:
         """Whether a sum takes more than one chunk."""
         return self.chunks > 1 or (self.algorithm.is_direct and self.algorithm.products > 1)
 
@@ -95,12 +95,16 @@ class Tiling:
 
     @property
     def cost(self) -> float:
-        """Cycles, and the price of the code in cycles."""
+        """Cycles, and the price of the code in cycles.
+
+        A tile is gathered once, and then multiplied and finished for each channel. Each band widens all the
+        weights again. Tiles of one shape share their code. The bare numbers are for loops and pointers.
+        """
         geometry, algorithm = self.geometry, self.algorithm
         gather, widen, finish = _transform_cycles(algorithm, geometry.taps_across)
         chunks = algorithm.products * self.chunks
         starts = 1 if algorithm.is_direct else algorithm.products
-        jumps = JUMP_CYCLES * (chunks + 1) + starts * (1 + 3 * self.dots_go_on)
+        jumps = JUMP_CYCLES * (chunks + 1) + starts * (1 + 3 * self.has_many_chunks)
 
         def tile(column: Column) -> float:
             gathering = (

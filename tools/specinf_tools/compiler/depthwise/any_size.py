@@ -21,7 +21,7 @@ _FACTOR_BYTES = 8
 
 
 @dataclass(frozen=True)
-class AnySize:
+class Depthwise:
     """A kernel. Arguments: padded input, output and `constants`."""
 
     shape: tuple[int, ...]  # of the output
@@ -31,7 +31,7 @@ class AnySize:
     shift: int
 
     @classmethod
-    def of(cls, operator: Operator) -> "AnySize":
+    def of(cls, operator: Operator) -> "Depthwise":
         _, width, channels = operator.inputs[0].shape
         row_pitch = (width + sum(operator.padding[1])) * channels
         return cls(
@@ -91,9 +91,7 @@ class AnySize:
         asm.ldr(multiplier, _CONSTANTS[0])
         asm.ldr(offset, _CONSTANTS[4])
         for place, total in enumerate(sums):
-            if self.shift:
-                asm.mov(total, total << self.shift)
-            emit_rescale(asm, total, multiplier, offset, writer[place * channels])
+            emit_rescale(asm, total, self.shift, multiplier, offset, writer[place * channels])
         writer.move_to(outputs * channels)
         asm.str_(pointer, output)
 

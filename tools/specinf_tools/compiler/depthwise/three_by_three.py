@@ -51,7 +51,7 @@ class _Axis:
 
 
 @dataclass(frozen=True)
-class ThreeByThree:
+class Depthwise3x3:
     """A kernel. Arguments: input, output and `constants`."""
 
     along: _Axis
@@ -62,7 +62,7 @@ class ThreeByThree:
     shift: int
 
     @classmethod
-    def of(cls, operator: Operator) -> "ThreeByThree":
+    def of(cls, operator: Operator) -> "Depthwise3x3":
         down, right = _Axis.of(operator, 0), _Axis.of(operator, 1)
         rest = operator.output.shape[-1], operator.inputs[0].zero_point, rescaling(operator).shift
         return min(cls(right, down, True, *rest), cls(down, right, False, *rest), key=cls._overhead)
@@ -143,7 +143,7 @@ class ThreeByThree:
         turns = len(middle) // stride
         steps(places[: middle.start])
         if turns:
-            asm.sweep(turns, _PAIR, {reader: 0, writer: 0}, lambda: steps(middle[:stride]), runs, slot)
+            asm.unrolled(turns, _PAIR, {reader: 0, writer: 0}, lambda: steps(middle[:stride]), runs, slot)
         steps(places[middle.start + turns * stride :])
         reader.ahead += self.across.stride * self.across.source_pitch - len(places) * along.source_pitch
         writer.ahead += self.across.output_pitch - along.outputs * along.output_pitch
@@ -177,7 +177,5 @@ class ThreeByThree:
                 asm.smuad(total, _PAIR, _PAIR_WEIGHTS[tap])
             (asm.smlabt if tap % 2 else asm.smlabb)(total, third, _THIRD_WEIGHTS[tap // 2], total)
             if total == _RESULT:
-                if self.shift:
-                    asm.mov(total, total << self.shift)
-                emit_rescale(asm, total, _MULTIPLIER, _OFFSET, writer[0])
+                emit_rescale(asm, total, self.shift, _MULTIPLIER, _OFFSET, writer[0])
                 writer.ahead += along.output_pitch

@@ -6,8 +6,9 @@ from specinf_tools.compiler.assembler import Assembler
 from specinf_tools.compiler.mpy import compile_sources
 from specinf_tools.compiler.operands import R0, R12
 from specinf_tools.compiler.packaging import native_function
+from specinf_tools.compiler.program import ADDRESS_BYTES
 from specinf_tools.compiler.scan.background import compare_kernel, learn_kernel, mark_kernel
-from specinf_tools.compiler.scan.cells import ARENA_HEAD_BYTES, attach_kernel, load_scratch
+from specinf_tools.compiler.scan.cells import attach_kernel, load_scratch
 from specinf_tools.compiler.scan.crop import crop_kernel
 from specinf_tools.compiler.scan.regions import find_kernel
 
@@ -42,7 +43,7 @@ def _branch_to(offset: int) -> bytes:
     """Each call takes the memory first. That leads to the arena, whose head is the image's address."""
     asm = Assembler()
     load_scratch(asm, R0, R12)
-    asm.ldr(R12, R12[-ARENA_HEAD_BYTES])
+    asm.ldr(R12, R12[-ADDRESS_BYTES])
     asm.add(R12, R12, offset + 1)  # odd, as addresses of Thumb code are
     asm.bx(R12)
     return asm.assemble()

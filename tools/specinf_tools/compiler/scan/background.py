@@ -1,4 +1,11 @@
-"""Generates the kernels that compare a view with the background, and that change the background."""
+"""Generates the kernels that compare a view with the background, and that change the background.
+
+model/scan.py defines them. `compare` makes three passes. The first sums each cell's pixels, two to a word,
+and looks up their logarithms. The second takes the median change of each colour from a sample of the cells:
+that is the change of light. The third adds it to the background. A cell that is then within its tolerance
+draws the background and its noise towards itself, and any other is flagged as DIFFERS, unless it matches the
+background as it was. Nearly all cells agree, so their path is straight and the others' lie out of line.
+"""
 
 from specinf_host.model import scan
 from specinf_node.vision import scanner

@@ -7,6 +7,7 @@ instructions that work on four bytes at once compare all three colours of a cell
 from specinf_node.vision import scanner
 from specinf_tools.compiler.assembler import Assembler
 from specinf_tools.compiler.operands import LR, R0, R1, Register
+from specinf_tools.compiler.program import ADDRESS_BYTES
 
 CELL = scanner.CELL_BYTES
 ROW = scanner.ROW_CELLS * CELL
@@ -18,10 +19,9 @@ PENDING = 16  # a flag of the kernels' own: the cell differs, and the search for
 # Two halfwords that `compare` leaves: the offsets of the first cell that differs, and past the last.
 SPAN_AT = scanner.TURNS_AT + 4
 # A word that `attach` leaves: the distance from the memory to the scratch. That lies in the network's arena,
-# which is idle whenever these kernels run.
+# which is idle whenever these kernels run, but for the image's address at its head.
 SCRATCH_AT = scanner.TURNS_AT + 8
 SCRATCH_BYTES = 2 * scanner.COLUMNS * scanner.ROWS + 8
-ARENA_HEAD_BYTES = 4  # are not idle
 
 # Of two pixels in a word, the first's red and blue and the second's green, with room above each for sums.
 FIELDS = 0x07E0F81F
@@ -53,7 +53,7 @@ def attach_kernel() -> bytes:
     memory, arena = R0, R1
     asm = Assembler()
     asm.sub(arena, arena, memory)
-    asm.add(arena, arena, ARENA_HEAD_BYTES)
+    asm.add(arena, arena, ADDRESS_BYTES)
     asm.add(memory, memory, SCRATCH_AT)
     asm.str_(arena, memory[0])
     asm.bx(LR)
