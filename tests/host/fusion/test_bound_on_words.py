@@ -9,7 +9,7 @@ from specinf_host.calibration.stopping import Trials, fit_stopping
 from specinf_host.fusion import FusionModel
 from specinf_host.fusion.doubt import log_softmax
 from specinf_host.model import Model
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.reading import read_streams
 from specinf_tools.datasets.streams import with_noise
 
@@ -19,7 +19,7 @@ NOISE_DB = (-10, -10, 0, 0, np.inf)
 
 def trials_of(path, rng):
     fusion = FusionModel(Model.load("words"))
-    layout, streams = Layout.load(fusion.model.folder), read_streams(path)
+    layout, streams = WindowLayout.load(fusion.model.folder), read_streams(path)
     frames = list(layout.slow_windows(streams.slow, streams.middles_s))
     samples = layout.fast_windows(streams.fast, streams.middles_s)
     examples = [

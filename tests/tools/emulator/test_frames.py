@@ -4,7 +4,7 @@ import pytest
 from specinf_host.errors import UserError
 from specinf_host.messages import Progress
 from specinf_host.model import Model
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.emulator.frames import read_frames
 from specinf_tools.emulator.node import start_node
 from support.emulator import need_emulator
@@ -14,7 +14,7 @@ from support.listening import BareHost
 def test_a_streaming_node_plays_the_slow_one_of_two_streams(tmp_path):
     need_emulator()
     model = Model.load("words")
-    layout = Layout.load(model.folder)
+    layout = WindowLayout.load(model.folder)
     slow = np.random.default_rng(0).integers(0, 256, (round(layout.slow_hz), *model.shape), np.uint8)
     streams = {"slow": slow, "slow_hz": layout.slow_hz, "fast_hz": layout.fast_hz}
     labelling = {"clips": [[0, 1]], "windows": [[0, 1]], "labels": [0], "classes": ["word"]}

@@ -8,7 +8,7 @@ import pytest
 from specinf_host.codec import Codec
 from specinf_host.model import Model
 from specinf_node.protocol import packets
-from specinf_tools.bench.fusion.bench import METHODS, Bench
+from specinf_tools.bench.fusion.bench import METHODS, FusionBench
 from specinf_tools.bench.fusion.offsets import alignment_errors
 from specinf_tools.bench.fusion.rivals import REQUEST_BYTES
 from specinf_tools.bench.fusion.trials import ONE_WAY_S
@@ -31,7 +31,7 @@ def bench():
     streams = Streams(
         Stream(frames, 25), Stream(sound, 8000), spans, spans, np.arange(WINDOWS), model.classes
     )
-    bench = Bench(model, streams)
+    bench = FusionBench(model, streams)
     bench.start(0, draws=1)
     return bench
 
@@ -99,18 +99,18 @@ def test_the_paper_commits_at_once_if_its_table_promises_nothing_better(bench):
     # It pays for the frames that have left before the node hears of the commit, and for telling it.
     carried = rate(bench) * (WINDOW_S + 2 * ONE_WAY_S - 0.04)
     assert (carried < score.bytes - REQUEST_BYTES).all()
-    assert (score.bytes - REQUEST_BYTES < carried + bench.footage(1).sizes(FULL).max(axis=1)).all()
+    assert (score.bytes - REQUEST_BYTES < carried + bench.coded(1).sizes(FULL).max(axis=1)).all()
 
 
 def test_the_paper_waits_for_the_fewest_frames_that_its_table_needs(bench):
     score = bench.run("paper", table(bench, (FULL, 9), (FULL, 12)))
-    assert score.bytes == pytest.approx(bench.footage(1).sizes(FULL)[:, :9].sum(axis=1) + REQUEST_BYTES)
+    assert score.bytes == pytest.approx(bench.coded(1).sizes(FULL)[:, :9].sum(axis=1) + REQUEST_BYTES)
 
 
 def test_the_paper_changes_quality_when_that_is_cheaper_and_pays_a_round_trip(bench):
     small = Quality(2, 2)
     score = bench.run("paper", table(bench, (FULL, 12), (small, 4)))
-    resent = bench.footage(1).sizes(small)[:, :4].sum(axis=1)
+    resent = bench.coded(1).sizes(small)[:, :4].sum(axis=1)
     assert score.waited_s == pytest.approx(2 * ONE_WAY_S + resent / rate(bench))
     assert (score.bytes >= resent).all()
 

@@ -6,7 +6,7 @@ import pytest
 
 from specinf_host.errors import UserError
 from specinf_tools.datasets.labels import read_labels
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.reading import read_streams, read_training
 from specinf_tools.datasets.streams import with_noise
 from specinf_tools.datasets.videos import Framing
@@ -68,7 +68,7 @@ def test_noise_has_the_ratio_asked_for_in_every_window():
 
 
 def test_samples_are_packed_a_block_to_a_channel():
-    layout = Layout(2, (8, 24, 1), 50, 128, 3, 50, sample_unit=0.1)
+    layout = WindowLayout(2, (8, 24, 1), 50, 128, 3, 50, sample_unit=0.1)
     samples = np.zeros((1, 128, 3), np.float32)
     samples[0, 64 + 8 * 2 + 5, 1] = 0.1 * np.sinh(1)
     frames = layout.packed(samples)
@@ -122,7 +122,7 @@ def test_a_video_is_turned_as_a_player_would_show_it(tmp_path):
 def test_a_long_window_takes_fewer_frames_a_second(tmp_path):
     film(tmp_path / "a.mkv")
     (tmp_path / "a.txt").write_text("0.0\t2.0\tall\n")
-    assert Layout.of(read_streams(tmp_path)).frames in range(12, 17)
+    assert WindowLayout.of(read_streams(tmp_path)).frames in range(12, 17)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from specinf_host.fusion import FusionModel
 from specinf_host.model import Model
 from specinf_tools.bench.fusion import command as bench_fusion
 from specinf_tools.commands.train_fusion import command as train_fusion
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from support import two_streams
 
 
@@ -82,7 +82,7 @@ def test_an_encoder_of_samples_gets_them_back_from_their_frames(tmp_path):
     own = OwnParts(*(tmp_path / f"{name}.keras" for name in OwnParts._fields))
     for path, shape in zip(own, [(128, 3), (128, 1), (512,)], strict=True):
         keras.Sequential([keras.Input(shape), keras.layers.Rescaling(1)]).save(path)
-    layout = Layout(2, (8, 24, 1), 50, 128, 1, 50, sample_unit=0.01)
+    layout = WindowLayout(2, (8, 24, 1), 50, 128, 1, 50, sample_unit=0.01)
     adopt(own, layout, 512, tmp_path)
     samples = np.random.default_rng(0).uniform(-2, 2, (1, 128, 3))
     assert Part(tmp_path / "slow.tflite")(layout.packed(samples))[0] == pytest.approx(

@@ -1,6 +1,6 @@
 """The benchmarks, one verb each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,3 +13,15 @@ def data_option(help: str, required: bool = True, file_okay: bool = False) -> Ca
     return click.option(
         "--data", envvar="SPECINF_DATA", show_envvar=True, required=required, type=kind, help=help
     )
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Names in the first column, and figures in the others. No figure is cut to fit the terminal."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    figures = (Column(heading, justify="right") for heading in headings[1:])
+    table = Table(headings[0], *figures, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(width=200).print(table)

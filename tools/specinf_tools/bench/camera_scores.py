@@ -83,12 +83,12 @@ class CameraBench:
             yield "specinf", scenes.score()
             yield "blocking", scenes.score(FixedLayers(MAX_LAYERS))
         yield "open set", scenes.score(open_set=True)
-        for name, images in self._strangers():
+        for name, images in self._unknown_frames():
             yield f"open set, {name}", ScoredPlayback(self.fusion, images, usual).score(open_set=True)
         for name, sounds in self._sounds() if self.fusion.fast_hz else ():
             yield f"sound: {name}", scenes.score(sounds=sounds)
 
-    def _strangers(self) -> Iterator[tuple[str, np.ndarray]]:
+    def _unknown_frames(self) -> Iterator[tuple[str, np.ndarray]]:
         rng, shape = self.rng, (MADE_UP, *self.fusion.model.shape)
         grain = rng.normal(size=shape)
         yield "actions", np.load(self.data / "actions/test.npz")["slow"][: len(self.images)]

@@ -1,6 +1,5 @@
 """specinf-tools bench codec."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from specinf_host.cli import classifier_option, json_option, print_json
-from specinf_tools.bench import data_option
+from specinf_tools.bench import data_option, print_table
 
 if TYPE_CHECKING:
     from specinf_host.simulation.power.costs import Costs
@@ -66,21 +65,22 @@ def command(model: str, data: Path, count: int, board: str, plots: Path, as_json
         for name, shares in scenes.items():
             print_json({"measure": name, "shares": shares})
         return
-    _print_table(
+    print_table(
         ["Level", "Layers", "Bytes", "dB", "JPEG", "Fewer", "Unrestored", "Instructions", "Cycles", "Joules"],
         (_layer_row(layer, costs) for layer in layers),
     )
     click.echo(
         f"Means over {len(windows):,} test windows, of all layers so far. Instructions are emulated.\n"
         "Cycles and joules are modelled. Fewer, Unrestored and Joules are shares saved against\n"
-        f"JPEG, taking its coding to be free, on the board {costs.profile.name}."
+        f"JPEG, taking its coding to be free, on the board {costs.profile.name}.\n"
     )
     if not loaded.task.streams:
-        _print_table(
+        print_table(
             ["Step", "dB", "Zeros", "Exit 1", "Exit 2", "Exit 3"],
             ([str(step), f"{db:.1f}", *map(_percent, [zeros, *exits])] for step, db, zeros, exits in means),
         )
-        _print_table(
+        click.echo()
+        print_table(
             ["", *(f"Level {level}" for level in range(len(loaded.levels)))],
             ([name, *map(_percent, shares)] for name, shares in scenes.items()),
         )
@@ -107,14 +107,3 @@ def _layer_row(layer: "LayerMeans", costs: "Costs") -> list[str]:
 
 def _percent(share: float) -> str:
     return f"{share:.1%}"
-
-
-def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    columns = (Column(heading, justify="right" if heading else "left", no_wrap=True) for heading in headings)
-    table = Table(*columns, box=None, pad_edge=False, collapse_padding=True)
-    for row in rows:
-        table.add_row(*row)
-    Console().print("", table)

@@ -16,7 +16,7 @@ from specinf_node.vision.scene import SceneWatch
 from specinf_tools.bench.node_measures import INTERPRETER_CYCLES
 from specinf_tools.compiler.coder import coder_files, emulate_layers
 from specinf_tools.compiler.mpy import compile_sources, package_sources
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.reading import read_streams
 from specinf_tools.emulator import Emulator
 from specinf_tools.emulator.counting import AMPLE_HEAP_BYTES
@@ -78,7 +78,7 @@ def read_windows(path: Path, model: Model, frames: int) -> np.ndarray:
     """Labelled windows of a two-stream file, evenly spread, with about so many frames in all."""
     streams = read_streams(path)
     middles_s = streams.middles_s[:: max(len(streams) * model.frames // frames, 1)]
-    return as_captured(Layout.load(model.folder).slow_windows(streams.slow, middles_s))
+    return as_captured(WindowLayout.load(model.folder).slow_windows(streams.slow, middles_s))
 
 
 class Jpeg:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import click
 
 from specinf_host.cli import json_option, print_json
-from specinf_tools.bench import data_option
+from specinf_tools.bench import data_option, print_table
 
 
 class Baseline(NamedTuple):
@@ -34,8 +34,11 @@ def command(data: Path, as_json: bool) -> None:
     if as_json:
         for row in rows:
             print_json(row)
-    else:
-        _print(rows)
+        return
+    print_table(["Model", "CMSIS-NN", "specinf", "Gain", "From flash", "RAM", "Flash"], map(_cells, rows))
+    click.echo(
+        "Cycles are modelled, and CMSIS-NN's are quoted. Only 'From flash' has an nRF52840's wait states."
+    )
 
 
 def _measure(path: Path, baseline: Baseline) -> dict[str, Any]:
@@ -56,23 +59,7 @@ def _measure(path: Path, baseline: Baseline) -> dict[str, Any]:
     }
 
 
-def _print(rows: list[dict[str, Any]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    headings = "CMSIS-NN", "specinf", "Gain", "From flash", "RAM", "Flash"
-    table = Table("Model", *(Column(each, justify="right") for each in headings), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(
-            row["model"],
-            f"{row['cmsis_nn_cycles']:,}",
-            f"{row['cycles']:,}",
-            f"{row['gain']:.2f}x",
-            f"{row['cycles_from_flash']:,}",
-            f"{row['ram_bytes'] / 1024:.0f} KB",
-            f"{row['flash_bytes'] / 1024:.0f} KB",
-        )
-    Console().print(table)
-    click.echo(
-        "Cycles are modelled, and CMSIS-NN's are quoted. Only 'From flash' has an nRF52840's wait states."
-    )
+def _cells(row: dict[str, Any]) -> list[str]:
+    theirs, ours, from_flash = (f"{row[n]:,}" for n in ("cmsis_nn_cycles", "cycles", "cycles_from_flash"))
+    memory = (f"{row[name] / 1024:.0f} KB" for name in ("ram_bytes", "flash_bytes"))
+    return [row["model"], theirs, ours, f"{row['gain']:.2f}x", from_flash, *memory]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from specinf_host.cli import json_option, print_json
-from specinf_tools.bench import data_option
+from specinf_tools.bench import data_option, print_table
 
 if TYPE_CHECKING:
     from specinf_tools.bench.node_measures import OperatingPoint
@@ -63,7 +63,10 @@ def command(model: str, data: Path, count: int | None, plot: Path, as_json: bool
         for layer in layers:
             print_json({"measure": "Profile"} | layer.fields())
         return
-    _print_points(points, measures.BASELINE)
+    print_table(
+        ["", "Level", "Price", "Accuracy", "Instructions", "Fewer", "Cycles", "Fewer"],
+        (_cells(name, point, measures.BASELINE) for name, point in points.items()),
+    )
     click.echo(
         f"\nThe networks differ: only the last two rows run ResNet-8. On that same network, the compiler "
         f"takes {measures.BASELINE.cycles / resnet.cycles:.1f}x fewer cycles than CMSIS-NN."
@@ -75,19 +78,8 @@ def command(model: str, data: Path, count: int | None, plot: Path, as_json: bool
     click.echo(f"\nThe plot is in {plot}. For frame bytes, run: specinf-tools bench codec")
 
 
-def _print_points(points: "dict[str, OperatingPoint]", baseline: "OperatingPoint") -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    headings = "Level", "Price", "Accuracy", "Instructions", "Fewer", "Cycles", "Fewer"
-    table = Table("", *(Column(heading, justify="right") for heading in headings), box=None, pad_edge=False)
-    for name, point in points.items():
-        choice = ("", "") if point.price is None else (str(point.level), f"{point.price:.3f}")
-        work = (
-            f"{point.instructions:,}",
-            f"{baseline.instructions / point.instructions:.1f}x",
-            f"{point.cycles:,}",
-            f"{baseline.cycles / point.cycles:.1f}x",
-        )
-        table.add_row(name, *choice, f"{point.accuracy:.2%}", *work)
-    Console(width=100).print(table)
+def _cells(name: str, point: "OperatingPoint", baseline: "OperatingPoint") -> list[str]:
+    choice = ["", ""] if point.price is None else [str(point.level), f"{point.price:.3f}"]
+    work = (point.instructions, baseline.instructions), (point.cycles, baseline.cycles)
+    figures = (cell for ours, theirs in work for cell in (f"{ours:,}", f"{theirs / ours:.1f}x"))
+    return [name, *choice, f"{point.accuracy:.2%}", *figures]

@@ -60,7 +60,7 @@ def command(
     from rich.markdown import Markdown
     from rich.progress import track
 
-    from specinf_tools.bench.fusion.bench import Bench
+    from specinf_tools.bench.fusion.bench import FusionBench
     from specinf_tools.bench.fusion.trials import read_links
     from specinf_tools.datasets.reading import read_training
     from specinf_tools.datasets.videos import Framing
@@ -105,7 +105,7 @@ def command(
         notes = trainer.calibrate()
     if rivals:
         prepare_rivals(trainer.model, training, trainer.held_out, traces, loop)
-    scores = Bench(trainer.model, trainer.held_out).card_scores()
+    scores = FusionBench(trainer.model, trainer.held_out).card_scores()
     write_fusion_card(trainer.model, origin, len(trainer.held_out), scores, imputers, credit)
     workspace.publish()
     console.print(Markdown((output / CARD).read_text("utf-8")), *notes, f"Saved in {output}.", sep="\n")

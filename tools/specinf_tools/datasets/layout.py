@@ -24,7 +24,7 @@ QUIET_SHARE = 1 / 256  # of the largest sample: below it the companding is linea
 
 
 @dataclass(frozen=True)
-class Layout:
+class WindowLayout:
     """A slow stream of samples is packed into grey frames: a block for each channel, filled row by row."""
 
     frames: int
@@ -37,7 +37,7 @@ class Layout:
     crop: tuple[int, int, int, int] | None = None  # of the videos that the frames came from
 
     @classmethod
-    def of(cls, streams: Streams, window_s: float | None = None) -> "Layout":
+    def of(cls, streams: Streams, window_s: float | None = None) -> "WindowLayout":
         slow, fast = streams.slow, streams.fast
         window_s = window_s or usual_window_s(streams.windows)
         if slow.values.ndim == 2:
@@ -62,7 +62,7 @@ class Layout:
         return layout
 
     @classmethod
-    def load(cls, folder: Path) -> "Layout":
+    def load(cls, folder: Path) -> "WindowLayout":
         if not (folder / FILE).is_file():
             raise UserError(f"{folder.name} is no two-stream model: give one that train-fusion made")
         with stored_fields(folder / FILE, FORMAT) as fields:

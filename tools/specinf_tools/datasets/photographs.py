@@ -75,8 +75,8 @@ def read_dataset(path: Path, validation: Path | None, size: int, tell: Callable[
     held_images = _labelled(validation, size, tell)
     held_names = held_images.labels_among(classes)
     if None in held_names:
-        stranger = held_images.labels[held_names.index(None)]
-        raise UserError(f"{validation} has the class {stranger}, which {path} lacks: use the same names")
+        unknown = held_images.labels[held_names.index(None)]
+        raise UserError(f"{validation} has the class {unknown}, which {path} lacks: use the same names")
     held_labels = np.array([classes.index(name) for name in filter(None, held_names)])
     return Dataset(classes, images.pixels, labels, held_images.pixels, held_labels)
 

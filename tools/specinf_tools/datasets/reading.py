@@ -9,7 +9,7 @@ import numpy as np
 
 from specinf_host.errors import UserError
 from specinf_host.model import Model
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.streams import SLACK_S, Stream, Streams, limit_classes
 from specinf_tools.datasets.videos import Framing, read_videos
 
@@ -17,7 +17,9 @@ ARRAYS = ("slow", "slow_hz", "fast", "fast_hz", "clips", "windows", "labels", "c
 MOST_BYTES = 8 << 30
 
 
-def read_training(data: Path, validation: Path | None, framing: Framing) -> tuple[Streams, Streams, Layout]:
+def read_training(
+    data: Path, validation: Path | None, framing: Framing
+) -> tuple[Streams, Streams, WindowLayout]:
     """Streams to learn from, streams to hold out, and their windows. A folder may hold both as .npz files."""
     if (data / "train.npz").is_file():
         validation = validation or next(data.glob("val*.npz"), None)
@@ -25,7 +27,7 @@ def read_training(data: Path, validation: Path | None, framing: Framing) -> tupl
     training = read_streams(data, framing)
     if len(np.unique(training.labels)) < 2:
         raise UserError(f"{data} has only one class: label windows of two or more")
-    layout = replace(Layout.of(training, framing.window_s), crop=framing.crop)
+    layout = replace(WindowLayout.of(training, framing.window_s), crop=framing.crop)
     if validation is None:
         return *training.split(np.random.default_rng(0)), layout
     held_out = read_streams(validation, replace(framing, frame_hz=layout.frame_hz))
@@ -35,7 +37,7 @@ def read_training(data: Path, validation: Path | None, framing: Framing) -> tupl
 
 def framing_of(model: Model) -> Framing:
     """How videos became this model's frames and windows."""
-    layout = Layout.load(model.folder)
+    layout = WindowLayout.load(model.folder)
     return Framing(
         (model.width, model.height), model.channels == 1, layout.crop, layout.window_s, model.frame_hz
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from specinf_host.codec import Codec
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.streams import Streams, with_noise
 
 SPAN_S = 2.0  # a node keeps little more than this
@@ -13,10 +13,10 @@ TRIED_S = 0.4  # the largest offset in a trial
 MOST_SPANS = 800
 
 
-class Spans:
+class AlignmentSpans:
     """Runs of whole windows within the clips, each about the labelled windows that it holds."""
 
-    def __init__(self, streams: Streams, layout: Layout) -> None:
+    def __init__(self, streams: Streams, layout: WindowLayout) -> None:
         self.streams = streams
         self.layout = layout
         self.windows = max(1, round(SPAN_S / layout.window_s))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sized
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ class Streams:
     def __len__(self) -> int:
         return len(self.labels)
 
-    @property
+    @cached_property
     def middles_s(self) -> np.ndarray:
         return self.windows.mean(axis=1)
 
@@ -57,9 +58,9 @@ class Streams:
 
     def named_as(self, classes: list[str]) -> "Streams":
         """The same streams, with labels that index another list of classes."""
-        strangers = sorted({self.classes[label] for label in self.labels} - set(classes))
-        if strangers:
-            raise UserError(f"the model has no class {strangers[0]!r}: give data with the model's classes")
+        unknown = sorted({self.classes[label] for label in self.labels} - set(classes))
+        if unknown:
+            raise UserError(f"the model has no class {unknown[0]!r}: give data with the model's classes")
         numbers = np.array([classes.index(name) if name in classes else -1 for name in self.classes])
         return replace(self, labels=numbers[self.labels], classes=classes)
 

@@ -270,7 +270,7 @@ def main_source() -> str:
 
 
 def _packs_samples(model: Model) -> bool:
-    return (model.folder / layout.FILE).is_file() and bool(layout.Layout.load(model.folder).sample_unit)
+    return (model.folder / layout.FILE).is_file() and bool(layout.WindowLayout.load(model.folder).sample_unit)
 
 
 @cache

@@ -16,7 +16,7 @@ from rich.progress import track
 
 from specinf_host.fusion.networks import FAST
 from specinf_host.model import Model
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.training.camera_fusion import fit_camera
 from specinf_tools.training.conversion import save_tflite
 from specinf_tools.training.fusion.networks import fast_front
@@ -38,7 +38,9 @@ def train_encoder(
     """`clips` is (N, samples). `unrelated` holds long recordings of things that are none of the classes."""
     rng = loop.rng
     length = clips.shape[1]
-    front = fast_front(Layout(1, (0, 0, 0), 0, length, 1, hz, None))  # it reads only the fast stream's fields
+    front = fast_front(
+        WindowLayout(1, (0, 0, 0), 0, length, 1, hz, None)
+    )  # it reads only the fast stream's fields
     spectra, targets = [], []
     for _ in range(VARIANTS):
         others = [_other(rng, length, unrelated) for _ in range(len(clips) // 2)]

@@ -55,21 +55,21 @@ def command(
     """Score speculative fusion and its rivals. Nothing is fitted or calibrated on the data."""
     from specinf_host.model import Model
     from specinf_tools.bench.fusion import report
-    from specinf_tools.bench.fusion.bench import Bench
+    from specinf_tools.bench.fusion.bench import FusionBench
     from specinf_tools.bench.fusion.offsets import alignment_errors
     from specinf_tools.bench.fusion.trials import read_links
-    from specinf_tools.datasets.layout import Layout
+    from specinf_tools.datasets.layout import WindowLayout
     from specinf_tools.datasets.reading import framing_of, read_streams
 
     loaded = Model.load(model)
-    layout = Layout.load(loaded.folder)
+    layout = WindowLayout.load(loaded.folder)
     reference = Path(os.environ["SPECINF_DATA"]) if "SPECINF_DATA" in os.environ else None
     data = data or (reference and reference / loaded.name / "test.npz")
     if data is None:
         raise UserError("there is nothing to score: give --data, or set SPECINF_DATA")
     snr_db = (0 if layout.has_audio else math.inf) if snr is None else snr
     links = links or (reference and next(reference.glob("links"), None))
-    bench = Bench(loaded, read_streams(data, framing_of(loaded)))
+    bench = FusionBench(loaded, read_streams(data, framing_of(loaded)))
     bench.start(snr_db, read_links(links) if links else [], link_share, draws)
 
     scores = report.FusionReport(bench, bench.tuned(snr_db))

@@ -11,11 +11,11 @@ from specinf_host.fusion.rules import FixedLayers, PriceRule
 from specinf_host.fusion.settings import DEFAULT_MAX_LOSS
 from specinf_host.inputs.link_trace import LinkTrace
 from specinf_host.model import Model, reading, stored_fields
-from specinf_tools.bench.fusion.footage import FOLDER, CodedWindows
+from specinf_tools.bench.fusion.coded_windows import FOLDER, CodedWindows
 from specinf_tools.bench.fusion.rivals import Rivals
-from specinf_tools.bench.fusion.session import Camera, TrialRun
-from specinf_tools.bench.fusion.trials import LINK_SHARE, STEADY, Outcome, Outcomes, Trials
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.bench.fusion.trial_run import CachedCoder, TrialRun
+from specinf_tools.bench.fusion.trials import LINK_SHARE, STEADY, MethodResults, TrialResult, TrialSet
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.streams import Streams, noise_name
 from specinf_tools.training.fusion.time_order import FULL
 
@@ -38,19 +38,19 @@ DRAWS = 4
 Setting = dict[str, Any]
 
 
-class Bench:
+class FusionBench:
     """One model on one set of windows. `start` sets the noise and the links, and `run` plays a method."""
 
     def __init__(self, model: Model, streams: Streams) -> None:
         self.model = model
-        self.layout = Layout.load(model.folder)
+        self.layout = WindowLayout.load(model.folder)
         self.layout.check(streams)
         self.streams = streams.named_as(model.classes)
         self.has_rivals = (model.folder / FOLDER).is_dir()
         self._windows = self.layout.slow_windows(streams.slow, streams.middles_s)
-        self.footage = cache(partial(CodedWindows, model, self._windows))
+        self.coded = cache(partial(CodedWindows, model, self._windows))
         self.fusion = FusionModel(model)
-        self.camera = Camera(self.fusion, self._windows)
+        self.coder = CachedCoder(self.fusion, self._windows)
         self.decision_times_s: list[float] = []  # of the last run through the engine
         self.host_bytes = 0  # likewise
 
@@ -59,15 +59,15 @@ class Bench:
     ) -> None:
         """Without traces, the link is steady. Without rivals, the full stream is all our layers."""
         full_bytes = (
-            self.footage(1).sizes(FULL).sum(axis=1).mean()
+            self.coded(1).sizes(FULL).sum(axis=1).mean()
             if self.has_rivals
             else sum(self.fusion.codec.expected_bytes(0))
         )
         scaled = [link.scaled(share * full_bytes / self.layout.window_s) for link in links or [STEADY]]
-        self.trials = Trials.draw(self.streams, self.layout, snr_db, scaled, draws, seed=1)
-        self.rivals = cache(lambda coarseness: Rivals(self.model, self.footage(coarseness), self.trials))
+        self.trials = TrialSet.draw(self.streams, self.layout, snr_db, scaled, draws)
+        self.rivals = cache(lambda coarseness: Rivals(self.model, self.coded(coarseness), self.trials))
 
-    def run(self, method: str, setting: Setting) -> Outcomes:
+    def run(self, method: str, setting: Setting) -> MethodResults:
         if method == "blocking" and not self.has_rivals:
             return self.run("fixed-layers", {"count": self.fusion.codec.layer_count(0)})
         if method in ("specinf", "fixed-layers", "fast-only"):
@@ -97,12 +97,12 @@ class Bench:
             scores[snr_db] = [(run.accuracy, float(run.bytes.mean())) for run in runs]
         return scores
 
-    def _through_engine(self, method: str, setting: Setting) -> Iterator[Outcome]:
+    def _through_engine(self, method: str, setting: Setting) -> Iterator[TrialResult]:
         ours = PriceRule(setting.get("max_loss", DEFAULT_MAX_LOSS))
         rule = ours if method == "specinf" else FixedLayers(setting.get("count", 0))
         self.decision_times_s, self.host_bytes = [], 0
         for trial in self.trials.all:
-            session = TrialRun(self.fusion, self.camera, trial, rule)
-            yield session.play()
-            self.decision_times_s += session.decision_times_s
-            self.host_bytes += session.host_bytes
+            run = TrialRun(self.fusion, self.coder, trial, rule)
+            yield run.play()
+            self.decision_times_s += run.decision_times_s
+            self.host_bytes += run.host_bytes

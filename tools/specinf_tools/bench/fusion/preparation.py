@@ -8,33 +8,32 @@ import numpy as np
 from specinf_host.fusion.networks import Networks
 from specinf_host.inputs.link_trace import LinkTrace
 from specinf_host.model import Model
-from specinf_tools.bench.fusion.footage import COARSENESS, FOLDER, CodedWindows
+from specinf_tools.bench.fusion.coded_windows import COARSENESS, FOLDER, CodedWindows
 from specinf_tools.bench.fusion.rivals import GENERATOR, RETRAINED
 from specinf_tools.bench.fusion.tuning import tune_rivals
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.streams import Streams
 from specinf_tools.training.conversion import save_tflite
+from specinf_tools.training.fusion.augmentation import Augmenter
 from specinf_tools.training.fusion.imputers import Imputers, PartialWindows
 from specinf_tools.training.fusion.time_order import TimeOrder
-from specinf_tools.training.fusion.training import CODER_SAMPLE
-from specinf_tools.training.fusion.views import WindowViews
+from specinf_tools.training.fusion.training import coder_sample
 from specinf_tools.training.loop import Loop
 
 
 def prepare_rivals(
     model: Model, training: Streams, held_out: Streams, links: Sequence[LinkTrace], loop: Loop
 ) -> None:
-    layout, networks, folder = Layout.load(model.folder), Networks(model), model.folder / FOLDER
-    views = WindowViews(training, layout, loop.rng)
-    sample = layout.slow_windows(training.slow, loop.rng.permutation(training.middles_s)[:CODER_SAMPLE])
-    order = TimeOrder.fit(sample[: CODER_SAMPLE // 4])
+    layout, networks, folder = WindowLayout.load(model.folder), Networks(model), model.folder / FOLDER
+    augmenter = Augmenter(training, layout, loop.rng)
+    sample, order = coder_sample(training, layout, loop.rng)
     shutil.rmtree(folder, ignore_errors=True)
     CodedWindows.fit_coder(model, order, sample)
 
     def degrade(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return views.in_time_order(windows, TimeOrder(order.step * int(loop.rng.choice(COARSENESS))))
+        return augmenter.in_time_order(windows, TimeOrder(order.step * int(loop.rng.choice(COARSENESS))))
 
-    imputers = Imputers(PartialWindows.collect(views, networks, degrade), networks, None, loop)
+    imputers = Imputers(PartialWindows.collect(augmenter, networks, degrade), networks, None, loop)
     save_tflite(imputers.gan(), folder / GENERATOR)
     save_tflite(imputers.retrained_head(), folder / RETRAINED)
     tune_rivals(model, held_out, links)

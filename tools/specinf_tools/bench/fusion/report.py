@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from specinf_tools.bench.fusion.bench import Bench, Setting
-from specinf_tools.bench.fusion.trials import Outcomes
+from specinf_tools.bench.fusion.bench import FusionBench, Setting
+from specinf_tools.bench.fusion.trials import MethodResults
 from specinf_tools.bench.fusion.tuning import TOLERANCES
 from specinf_tools.training import markdown
 
@@ -30,7 +30,7 @@ Row = dict[str, Any]
 class FusionReport:
     """Ours runs first: its time for a decision is then charged to every method's latency."""
 
-    def __init__(self, bench: Bench, settings: dict[str, Setting]) -> None:
+    def __init__(self, bench: FusionBench, settings: dict[str, Setting]) -> None:
         self.bench = bench
         self.settings = settings
         self._ours = bench.run("specinf", {})
@@ -71,7 +71,7 @@ class FusionReport:
             "paper, Eq. 11": [self.row("paper", {"tolerance": 0, "budget": y}) for y in BUDGETS],
         }
 
-    def _latencies_ms(self, score: Outcomes) -> np.ndarray:
+    def _latencies_ms(self, score: MethodResults) -> np.ndarray:
         return 1000 * score.waited_s + score.decisions * self._decision_times_ms.mean()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from specinf_host.errors import UserError
 from specinf_host.inputs.link_trace import LinkTrace
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.streams import Streams, with_noise
 
 ONE_WAY_S = 0.015
@@ -31,7 +31,7 @@ class Trial(NamedTuple):
         return self.link.finish_s(self.link_start_s + offered_s, count) - self.link_start_s
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     label: int
     bytes: float  # all that either side sends
     waited_s: float  # from the fast stream's arrival to the commit, the host's work apart
@@ -39,24 +39,18 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trials:
+class TrialSet:
     streams: Streams
     all: list[Trial]
 
     @classmethod
     def draw(
-        cls,
-        streams: Streams,
-        layout: Layout,
-        snr_db: float,
-        links: Sequence[LinkTrace],
-        draws: int,
-        seed: int,
-    ) -> "Trials":
+        cls, streams: Streams, layout: WindowLayout, snr_db: float, links: Sequence[LinkTrace], draws: int
+    ) -> "TrialSet":
         """Each window `draws` times, with fresh noise and a fresh stretch of link."""
         if draws * len(streams) * layout.fast_samples * layout.fast_channels > MOST_SAMPLES:
             raise UserError(f"{draws} draws of {len(streams)} windows are too many: give fewer of either")
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(1)
         clean = layout.fast_windows(streams.fast, streams.middles_s)
         trials = []
         for _ in range(draws):
@@ -73,9 +67,9 @@ class Trials:
     def clips(self) -> np.ndarray:
         return self.streams.clip_numbers[[trial.window for trial in self.all]]
 
-    def gather(self, outcomes: Iterable[Outcome]) -> "Outcomes":
-        answers, wire_bytes, waited_s, decisions = np.array(list(outcomes), float).T
-        return Outcomes(self, answers, wire_bytes, waited_s, decisions)
+    def gather(self, results: Iterable[TrialResult]) -> "MethodResults":
+        answers, wire_bytes, waited_s, decisions = np.array(list(results), float).T
+        return MethodResults(self, answers, wire_bytes, waited_s, decisions)
 
     def interval(self, values: np.ndarray) -> list[float]:
         """A 95 % interval for the mean of a value of each trial. Whole clips are resampled."""
@@ -86,10 +80,10 @@ class Trials:
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    """One method's outcomes, by trial."""
+class MethodResults:
+    """One method's results, by trial."""
 
-    trials: Trials
+    trials: TrialSet
     answers: np.ndarray
     bytes: np.ndarray
     waited_s: np.ndarray

@@ -10,8 +10,8 @@ import numpy as np
 
 from specinf_host.inputs.link_trace import LinkTrace
 from specinf_host.model import Model
-from specinf_tools.bench.fusion.bench import FORMAT, SETTINGS, TABLES, Bench, Setting
-from specinf_tools.bench.fusion.footage import COARSENESS, FOLDER
+from specinf_tools.bench.fusion.bench import FORMAT, SETTINGS, TABLES, FusionBench, Setting
+from specinf_tools.bench.fusion.coded_windows import COARSENESS, FOLDER
 from specinf_tools.bench.fusion.rivals import TOLERANCE
 from specinf_tools.datasets.streams import Streams, noise_name
 from specinf_tools.training.fusion.time_order import QUALITIES
@@ -21,7 +21,7 @@ TOLERANCES = (0, 0.01, 0.02, 0.05, 0.1, 0.2)  # Eq. 10's x
 
 def tune_rivals(model: Model, held_out: Streams, links: Sequence[LinkTrace]) -> None:
     """Store, for each noise level, each rival's leanest setting within one point of blocking's accuracy."""
-    bench = Bench(model, held_out)
+    bench = FusionBench(model, held_out)
     stored: dict[str, Any] = {"format": FORMAT}
     tables = {}
     for snr_db in bench.layout.noise_levels_db:
@@ -44,15 +44,14 @@ def tune_rivals(model: Model, held_out: Streams, links: Sequence[LinkTrace]) -> 
         paper = settings["paper"]
         del paper["tables"]
         everything = np.ones(len(bench.trials.all), bool)
-        tables[noise_name(snr_db)] = _accuracy_table(bench, paper["coarseness"], paper["head"], everything)[
-            None
-        ]
+        table = _accuracy_table(bench, paper["coarseness"], paper["head"], everything)
+        tables[noise_name(snr_db)] = table[None]
         stored[noise_name(snr_db)] = settings
     (model.folder / FOLDER / SETTINGS).write_text(json.dumps(stored) + "\n", encoding="utf-8")
     np.savez_compressed(model.folder / FOLDER / TABLES, allow_pickle=False, **tables)
 
 
-def _leanest(bench: Bench, method: str, grid: list[Setting], enough: float) -> Setting:
+def _leanest(bench: FusionBench, method: str, grid: list[Setting], enough: float) -> Setting:
     def rank(setting: Setting) -> tuple[float, float]:
         score = bench.run(method, setting)
         return -min(score.accuracy, enough), score.bytes.mean()
@@ -60,7 +59,7 @@ def _leanest(bench: Bench, method: str, grid: list[Setting], enough: float) -> S
     return min(grid, key=rank)
 
 
-def _grids(bench: Bench, coarseness: int, accuracy: list[float]) -> dict[str, list[Setting]]:
+def _grids(bench: FusionBench, coarseness: int, accuracy: list[float]) -> dict[str, list[Setting]]:
     def grid(**choices: Sequence[Any]) -> list[Setting]:
         choices["coarseness"] = [coarseness]
         return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
@@ -84,7 +83,7 @@ def _grids(bench: Bench, coarseness: int, accuracy: list[float]) -> dict[str, li
     }
 
 
-def _accuracy_table(bench: Bench, coarseness: int, head: str, chosen: np.ndarray) -> np.ndarray:
+def _accuracy_table(bench: FusionBench, coarseness: int, head: str, chosen: np.ndarray) -> np.ndarray:
     """The paper's AccTable, [class, quality, frames], on some trials. A rare class leans on the mean."""
     indexes, labels = np.flatnonzero(chosen).tolist(), bench.trials.labels[chosen]
     classes, rivals = len(bench.model.classes), bench.rivals(coarseness)

@@ -1,17 +1,7 @@
 """Actions, from the first seven classes of UCF101 that have sound."""
 
-import numpy as np
-
 from specinf_tools.datasets.reference.downloads import Download, Downloads, Missing
-from specinf_tools.datasets.reference.recordings import (
-    Clip,
-    Splits,
-    companded,
-    decode,
-    joined,
-    shrunk,
-    windows_s,
-)
+from specinf_tools.datasets.reference.recordings import Clip, Splits, companded, decode, joined_videos, shrunk
 from specinf_tools.datasets.videos import SOUND_HZ
 
 CLASSES = [
@@ -47,15 +37,11 @@ def build(downloads: Downloads) -> Splits:
     }
     for split, videos in splits.items():
         clips = [_clip(video) for _, video in videos]
-        arrays, starts = joined(clips, FRAME_HZ, SOUND_HZ)
-        actions = [
-            (start + window * WINDOW_FRAMES, label)
-            for start, clip, (label, _) in zip(starts, clips, videos, strict=True)
-            for window in range(len(clip.slow) // WINDOW_FRAMES)
+        windows = [
+            [(number * WINDOW_FRAMES, label) for number in range(len(clip.slow) // WINDOW_FRAMES)]
+            for clip, (label, _) in zip(clips, videos, strict=True)
         ]
-        firsts, labels = np.transpose(actions)
-        windows = windows_s(firsts, WINDOW_FRAMES, FRAME_HZ)
-        yield split, arrays | {"windows": windows, "labels": labels, "classes": CLASSES}
+        yield split, joined_videos(clips, windows, WINDOW_FRAMES, FRAME_HZ) | {"classes": CLASSES}
 
 
 def _videos(downloads: Downloads, name: str, group: int) -> list[Download]:

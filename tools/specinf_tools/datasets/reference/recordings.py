@@ -6,7 +6,7 @@ gives the same figures only if it drops the same bits.
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,6 +90,16 @@ def joined(clips: Sequence[Clip], slow_hz: int, fast_hz: int) -> tuple[Arrays, n
         "fast_hz": fast_hz,
         "clips": np.column_stack([edges[:-1], edges[1:]]) / slow_hz,
     }, edges[:-1]
+
+
+def joined_videos(
+    clips: Sequence[Clip], labels: Iterable[Iterable[tuple[int, int]]], frames: int, frame_hz: int
+) -> Arrays:
+    """`labels` has, for each clip, the first frame and the class of each of its windows of `frames`."""
+    arrays, starts = joined(clips, frame_hz, SOUND_HZ)
+    rows = [(start + first, label) for start, own in zip(starts, labels, strict=True) for first, label in own]
+    firsts, numbers = np.transpose(rows)
+    return arrays | {"windows": windows_s(firsts, frames, frame_hz), "labels": numbers}
 
 
 def windows_s(firsts: np.ndarray, length: int, hz: int) -> np.ndarray:

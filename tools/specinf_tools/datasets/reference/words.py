@@ -10,10 +10,9 @@ from specinf_tools.datasets.reference.recordings import (
     Splits,
     companded,
     decode,
-    joined,
+    joined_videos,
     selection,
     shrunk,
-    windows_s,
 )
 from specinf_tools.datasets.videos import SOUND_HZ
 
@@ -43,15 +42,8 @@ def build(downloads: Downloads) -> Splits:
         splits.setdefault(row["split"], []).append((video, times, int(row["left"]), int(row["top"])))
     for split, sentences in splits.items():
         clips = [_mouth_and_sound(video, left, top) for video, _, left, top in sentences]
-        arrays, starts = joined(clips, FRAME_HZ, SOUND_HZ)
-        words = [
-            (start + first, label)
-            for start, (_, times, _, _) in zip(starts, sentences, strict=True)
-            for first, label in _words(times)
-        ]
-        firsts, labels = np.transpose(words)
-        windows = windows_s(firsts, WINDOW_FRAMES, FRAME_HZ)
-        yield split, arrays | {"windows": windows, "labels": labels, "classes": CLASSES}
+        words = [_words(times) for _, times, _, _ in sentences]
+        yield split, joined_videos(clips, words, WINDOW_FRAMES, FRAME_HZ) | {"classes": CLASSES}
 
 
 def _mouth_and_sound(video: Download, left: int, top: int) -> Clip:

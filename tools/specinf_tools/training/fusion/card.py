@@ -7,7 +7,7 @@ import numpy as np
 from specinf_host.codec import Codec
 from specinf_host.fusion.alignment import Aligner
 from specinf_host.model import Model
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.streams import noise_name
 from specinf_tools.training import markdown
 from specinf_tools.training.card import write_card
@@ -45,7 +45,7 @@ def write_fusion_card(
     credit: str | None,
 ) -> None:
     """`scores` has, by noise level, the accuracy and bytes of the fast stream, speculating and blocking."""
-    layout, aligner = Layout.load(model.folder), Aligner.load(model)
+    layout, aligner = WindowLayout.load(model.folder), Aligner.load(model)
     height, width, channels = model.shape
     colour = "RGB" if channels == 3 else "grey"
     slow = f"{model.frames} {colour} frames of {width}x{height} at {model.frame_hz:g} Hz"

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from specinf_host.codec import Codec
 from specinf_tools.training.fusion import networks
+from specinf_tools.training.fusion.augmentation import Augmenter
 from specinf_tools.training.fusion.time_order import TimeOrder
-from specinf_tools.training.fusion.views import WindowViews
 from specinf_tools.training.loop import Loop, Objective, Tensor, adamw
 from specinf_tools.training.losses import cross_entropy
 
@@ -18,9 +18,8 @@ BATCH = 64
 LEARNING_RATE = 4e-3
 WEIGHT_DECAY = 0.05
 MIXUP = 0.3
-FRESH = 512  # coding windows costs more than learning from them, so they are made this many at a time,
-KEPT = 8  # kept for this many rounds,
-USES = 4  # and each used about this often
+# Coding windows costs more than learning from them, so each is kept for some rounds and used several times.
+CODED_AT_ONCE, KEPT_ROUNDS, USES = 512, 8, 4
 TIME_ORDER_SHARE = 0.25
 
 Batch = tuple[np.ndarray, np.ndarray]  # inputs, and the numbers of their windows
@@ -32,11 +31,11 @@ class Encoder(NamedTuple):
 
 
 class EncoderTrainer:
-    def __init__(self, views: WindowViews, loop: Loop) -> None:
-        self.views = views
+    def __init__(self, augmenter: Augmenter, loop: Loop) -> None:
+        self.augmenter = augmenter
         self.loop = loop
-        self.labels = views.streams.labels
-        self.counts = np.bincount(self.labels, minlength=len(views.streams.classes)) + 0.5
+        self.labels = augmenter.streams.labels
+        self.counts = np.bincount(self.labels, minlength=len(augmenter.streams.classes)) + 0.5
         # Rare classes make most of the errors, so they are drawn more often than they occur.
         self._chances = self.counts[self.labels] ** -0.5 / (self.counts[self.labels] ** -0.5).sum()
 
@@ -45,42 +44,43 @@ class EncoderTrainer:
         return np.log(self.counts / self.counts.sum())
 
     def draw(self, count: int) -> np.ndarray:
-        return self.views.rng.choice(len(self.labels), count, p=self._chances)
+        return self.augmenter.rng.choice(len(self.labels), count, p=self._chances)
 
     def fast(self, steps: int) -> Encoder:
-        views = self.views
-        front = networks.fast_front(views.layout)
+        augmenter = self.augmenter
+        front = networks.fast_front(augmenter.layout)
         run_front = tf.function(front, autograph=False)
 
         def batches() -> Iterator[Batch]:
             while True:
                 rows = self.draw(BATCH)
-                yield views.trimmed(views.stretched(run_front(views.fast(rows)).numpy())), rows
+                yield augmenter.trimmed(augmenter.stretched(run_front(augmenter.fast(rows)).numpy())), rows
 
         trunk = self._learn(networks.fast_trunk(front.output_shape[1:]), batches(), steps, "fast encoder")
         return trunk._replace(network=keras.Model(front.input, trunk.network(front.output)))
 
     def slow(self, steps: int, codec: Codec, order: TimeOrder, start: Encoder | None = None) -> Encoder:
         """An encoder of windows at any stage of their arrival, in layers or in time order."""
-        views = self.views
+        augmenter = self.augmenter
 
         def fresh() -> Batch:
-            rows = self.draw(FRESH)
-            in_order, in_layers = np.split(views.slow(rows), [round(TIME_ORDER_SHARE * FRESH)])
-            return np.vstack(
-                [views.in_time_order(in_order, order)[0], views.in_layers(in_layers, codec)[0]]
-            ), rows
+            rows = self.draw(CODED_AT_ONCE)
+            in_order, in_layers = np.split(augmenter.slow(rows), [round(TIME_ORDER_SHARE * CODED_AT_ONCE)])
+            shown = augmenter.in_time_order(in_order, order)[0], augmenter.in_layers(in_layers, codec)[0]
+            return np.vstack(shown), rows
 
         def batches() -> Iterator[Batch]:
             rounds: list[Batch] = []
             while True:
-                rounds = [*rounds[1 - KEPT :], fresh()]
+                rounds = [*rounds[1 - KEPT_ROUNDS :], fresh()]
                 windows, rows = map(np.concatenate, zip(*rounds, strict=True))
-                for picks in views.rng.integers(len(rows), size=(USES * FRESH // BATCH, BATCH)):
+                for picks in augmenter.rng.integers(len(rows), size=(USES * CODED_AT_ONCE // BATCH, BATCH)):
                     yield windows[picks], rows[picks]
 
         network = (
-            start.network if start else networks.slow_encoder(views.layout, views.slow(self.draw(FRESH)))
+            start.network
+            if start
+            else networks.slow_encoder(augmenter.layout, augmenter.slow(self.draw(CODED_AT_ONCE)))
         )
         return self._learn(network, batches(), steps, "slow encoder" if start else "first slow encoder")
 
@@ -93,7 +93,7 @@ class EncoderTrainer:
 
         def batch(_: int) -> Batch:
             inputs, rows = next(batches)
-            shares = self.views.rng.beta(MIXUP, MIXUP, len(rows)).astype(np.float32)
+            shares = self.augmenter.rng.beta(MIXUP, MIXUP, len(rows)).astype(np.float32)
             return _mixed(inputs.astype(np.float32), shares), _mixed(one_hot[self.labels[rows]], shares)
 
         def loss(inputs: Tensor, targets: Tensor) -> Tensor:

@@ -9,9 +9,9 @@ import numpy as np
 from keras import ops
 
 from specinf_host.fusion.networks import Networks
-from specinf_tools.training.fusion.encoders import FRESH
+from specinf_tools.training.fusion.augmentation import Augmenter
+from specinf_tools.training.fusion.encoders import CODED_AT_ONCE
 from specinf_tools.training.fusion.networks import perceptron
-from specinf_tools.training.fusion.views import WindowViews
 from specinf_tools.training.loop import Loop, Objective, Tensor, adamw
 
 PADDING, REGRESSION, GAN = "zero padding", "regression", "GAN"
@@ -22,8 +22,8 @@ RATE = 2e-3
 PERCEPTUAL_WEIGHT = 30  # Eq. 6's lambda
 UNSEEN_SHARE = 0.2  # of examples have no slow stream yet
 UNHEARD_SHARE = 0.08
-ARRIVALS_A_WINDOW = 6
-MOST_ARRIVALS = 8000
+EXAMPLES_A_WINDOW = 6
+MOST_EXAMPLES = 8000
 
 Degrade = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -42,22 +42,22 @@ class PartialWindows:
     labels: np.ndarray
 
     @classmethod
-    def collect(cls, views: WindowViews, networks: Networks, degrade: Degrade) -> "PartialWindows":
-        count = min(ARRIVALS_A_WINDOW * len(views.streams), MOST_ARRIVALS)
+    def collect(cls, augmenter: Augmenter, networks: Networks, degrade: Degrade) -> "PartialWindows":
+        count = min(EXAMPLES_A_WINDOW * len(augmenter.streams), MOST_EXAMPLES)
         inputs, complete = [], []
-        rows = np.resize(views.rng.permutation(len(views.streams)), count)
-        for batch in np.array_split(rows, count // FRESH + 1):
-            windows = views.slow(batch)
+        rows = np.resize(augmenter.rng.permutation(len(augmenter.streams)), count)
+        for batch in np.array_split(rows, count // CODED_AT_ONCE + 1):
+            windows = augmenter.slow(batch)
             for whole, shown, share, samples in zip(
-                windows, *degrade(windows), views.fast(batch), strict=True
+                windows, *degrade(windows), augmenter.fast(batch), strict=True
             ):
-                seen, heard = views.rng.random(2) >= (UNSEEN_SHARE, UNHEARD_SHARE)
+                seen, heard = augmenter.rng.random(2) >= (UNSEEN_SHARE, UNHEARD_SHARE)
                 slow, fast = networks.slow(shown)[0] * seen, networks.hear(samples).features * heard
                 inputs.append(
                     np.concatenate([slow, fast, [share * seen, samples.any(axis=1).mean() * heard]])
                 )
                 complete.append(networks.slow(whole)[0])
-        return cls(np.array(inputs, np.float32), np.array(complete), views.streams.labels[rows])
+        return cls(np.array(inputs, np.float32), np.array(complete), augmenter.streams.labels[rows])
 
     @property
     def slow(self) -> np.ndarray:
@@ -80,13 +80,13 @@ class Imputers:
     """`head` is the frozen head, if Keras has it. No gradient passes a .tflite file, so a copy stands in."""
 
     def __init__(
-        self, arrivals: PartialWindows, networks: Networks, head: keras.Model | None, loop: Loop
+        self, examples: PartialWindows, networks: Networks, head: keras.Model | None, loop: Loop
     ) -> None:
-        self.arrivals = arrivals
+        self.examples = examples
         self.loop = loop
-        self.steps = EPOCHS * len(arrivals.labels) // BATCH + 1
+        self.steps = EPOCHS * len(examples.labels) // BATCH + 1
         self.head = head or self._copy_of_head(networks)
-        self._scale = float(arrivals.complete.std()) or 1.0
+        self._scale = float(examples.complete.std()) or 1.0
 
     def regression(self) -> keras.Model:
         generator = self._generator()
@@ -96,30 +96,30 @@ class Imputers:
     def gan(self) -> keras.Model:
         """Eq. 4 to 6, with one generator for every state of arrival and the head's layers in place of VGG."""
         generator = self._generator()
-        critic = perceptron(self.arrivals.inputs.shape[1] + self.arrivals.complete.shape[1], HIDDEN, 1)
+        critic = perceptron(self.examples.inputs.shape[1] + self.examples.complete.shape[1], HIDDEN, 1)
         perceive = _all_layers(self.head)
 
-        def belief(inputs: Tensor, slow: Tensor) -> Tensor:
+        def realness(inputs: Tensor, slow: Tensor) -> Tensor:
             return critic(ops.concatenate([self._scaled(inputs), slow / self._scale], 1))
 
         def critic_loss(inputs: Tensor, real: Tensor, _: Tensor) -> Tensor:
             return ops.mean(
-                ops.softplus(-belief(inputs, real)) + ops.softplus(belief(inputs, generator(inputs)))
+                ops.softplus(-realness(inputs, real)) + ops.softplus(realness(inputs, generator(inputs)))
             )
 
         def generator_loss(inputs: Tensor, real: Tensor, _: Tensor) -> Tensor:
             made = generator(inputs)
-            pairs = zip(*(perceive(self.arrivals.fused(slow, inputs)) for slow in (made, real)), strict=True)
+            pairs = zip(*(perceive(self.examples.fused(slow, inputs)) for slow in (made, real)), strict=True)
             distances = [ops.mean(ops.abs(a - b)) / (ops.std(b) + 1e-6) for a, b in pairs]
-            return ops.mean(ops.softplus(-belief(inputs, made))) + PERCEPTUAL_WEIGHT * ops.mean(distances)
+            return ops.mean(ops.softplus(-realness(inputs, made))) + PERCEPTUAL_WEIGHT * ops.mean(distances)
 
         self._fit(GAN, (critic, critic_loss), (generator, generator_loss))
         return generator
 
     def retrained_head(self) -> keras.Model:
         """The paper's rival to imputing: a head that has learnt the labels at every delay."""
-        inputs = keras.Input(self.arrivals.inputs.shape[1:])
-        change = self._from_nothing(inputs, self.head.output_shape[-1])
+        inputs = keras.Input(self.examples.inputs.shape[1:])
+        change = self._starting_at_zero(inputs, self.head.output_shape[-1])
         logits = change + self.head(inputs[:, :-2])
         head = keras.Model(inputs, logits)
         entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -128,25 +128,25 @@ class Imputers:
 
     def _generator(self) -> keras.Model:
         """What it adds to the features at hand fades out as the rest arrives."""
-        inputs = keras.Input(self.arrivals.inputs.shape[1:])
-        width = self.arrivals.complete.shape[1]
+        inputs = keras.Input(self.examples.inputs.shape[1:])
+        width = self.examples.complete.shape[1]
         missing = 1 - inputs[:, -2:-1]
         return keras.Model(
-            inputs, inputs[:, :width] + missing * self._scale * self._from_nothing(inputs, width)
+            inputs, inputs[:, :width] + missing * self._scale * self._starting_at_zero(inputs, width)
         )
 
-    def _from_nothing(self, inputs: Tensor, width: int) -> Tensor:
+    def _starting_at_zero(self, inputs: Tensor, width: int) -> Tensor:
         network = perceptron(inputs.shape[1], HIDDEN, width)
         network.layers[-1].kernel.assign(0 * network.layers[-1].kernel)
         return network(self._scaled(inputs))
 
     def _scaled(self, inputs: Tensor) -> Tensor:
-        deviation = self.arrivals.inputs.std(axis=0)
-        return (inputs - self.arrivals.inputs.mean(axis=0)) / (deviation + deviation.mean() / 10)
+        deviation = self.examples.inputs.std(axis=0)
+        return (inputs - self.examples.inputs.mean(axis=0)) / (deviation + deviation.mean() / 10)
 
     def _copy_of_head(self, networks: Networks) -> keras.Model:
         features = np.vstack(
-            [self.arrivals.fused(slow) for slow in (self.arrivals.slow, self.arrivals.complete)]
+            [self.examples.fused(slow) for slow in (self.examples.slow, self.examples.complete)]
         )
         outputs = head_outputs(networks, features)
         copy = perceptron(features.shape[1], HIDDEN[:1], outputs.shape[1])
@@ -165,11 +165,11 @@ class Imputers:
         self, title: str, *players: tuple[keras.Model, Callable[[Tensor, Tensor, Tensor], Tensor]]
     ) -> None:
         """Each step, every network in turn descends its own loss."""
-        arrivals = self.arrivals
+        examples = self.examples
 
         def batch(_: int) -> tuple[np.ndarray, ...]:
-            rows = self.loop.rng.integers(len(arrivals.labels), size=BATCH)
-            return arrivals.inputs[rows], arrivals.complete[rows], arrivals.labels[rows]
+            rows = self.loop.rng.integers(len(examples.labels), size=BATCH)
+            return examples.inputs[rows], examples.complete[rows], examples.labels[rows]
 
         objectives = (Objective(*player, adamw(RATE, self.steps, decay=0.05)) for player in players)
         self.loop.fit(title, self.steps, batch, *objectives)

@@ -6,7 +6,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 from specinf_host.model.frontend import BLOCK
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.training.loop import Tensor
 
 FEATURES = 64
@@ -17,7 +17,7 @@ MOST_SPECTRA = 64  # in a window: a longer one takes longer hops
 MOST_STEPS = 16  # that are pooled into features
 
 
-def fast_front(layout: Layout) -> keras.Model:
+def fast_front(layout: WindowLayout) -> keras.Model:
     """Sound becomes a log-mel spectrogram, whatever its loudness. Other samples pass as they are."""
     samples = keras.Input((layout.fast_samples, layout.fast_channels))
     if not layout.has_audio:
@@ -41,7 +41,7 @@ def fast_trunk(shape: tuple[int, ...]) -> keras.Model:
     return keras.Model(steps, _sequence_features(_normalised(steps)))
 
 
-def slow_encoder(layout: Layout, sample: np.ndarray) -> keras.Model:
+def slow_encoder(layout: WindowLayout, sample: np.ndarray) -> keras.Model:
     """From a window of frames, 0 to 255, to features. `sample` holds windows that set the input's scale."""
     frames = keras.Input((layout.frames, *layout.shape))
     if layout.sample_unit:
@@ -60,7 +60,7 @@ def slow_encoder(layout: Layout, sample: np.ndarray) -> keras.Model:
     return keras.Model(frames, _sequence_features(steps))
 
 
-def unpacked(layout: Layout, frames: Tensor) -> Tensor:
+def unpacked(layout: WindowLayout, frames: Tensor) -> Tensor:
     """The companded samples (steps, channels) that frames carry."""
     blocks = ops.reshape(frames, (-1, layout.frames, BLOCK, layout.shape[1] // BLOCK, BLOCK))
     return ops.reshape(ops.swapaxes(blocks, -1, -2), (-1, layout.slow_length, blocks.shape[3])) - 128

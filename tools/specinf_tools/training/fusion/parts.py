@@ -12,7 +12,7 @@ from keras import ops
 from specinf_host.errors import UserError
 from specinf_host.fusion.networks import FAST, HEAD, SLOW
 from specinf_host.fusion.part import Part
-from specinf_tools.datasets.layout import GREYS_A_NEPER, Layout
+from specinf_tools.datasets.layout import GREYS_A_NEPER, WindowLayout
 from specinf_tools.training.conversion import save_tflite
 from specinf_tools.training.fusion import networks
 
@@ -25,7 +25,7 @@ class OwnParts(NamedTuple):
     head: Path
 
 
-def adopt(own: OwnParts, layout: Layout, classes: int, folder: Path) -> keras.Model | None:
+def adopt(own: OwnParts, layout: WindowLayout, classes: int, folder: Path) -> keras.Model | None:
     """Copy or convert a user's parts, check that they fit the data, and return the head if it is Keras."""
     head = None
     for source, name in zip(own, (SLOW, FAST, HEAD), strict=True):
@@ -74,7 +74,7 @@ def _taking_one_vector(head: keras.Model) -> keras.Model:
     return keras.Model(features, keras.Model(inputs, head.outputs[0])(shaped))
 
 
-def _taking_frames(encoder: keras.Model, layout: Layout, source: Path) -> keras.Model:
+def _taking_frames(encoder: keras.Model, layout: WindowLayout, source: Path) -> keras.Model:
     """An encoder of samples, behind the unpacking of the frames that carry them."""
     frames = keras.Input((layout.frames, *layout.shape))
     neper = ops.exp(networks.unpacked(layout, frames) / GREYS_A_NEPER)

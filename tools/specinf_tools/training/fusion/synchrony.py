@@ -1,4 +1,8 @@
-"""Fits the aligner: two small perceptrons learn to tell each frame's own moment of sound from all others."""
+"""Fits the aligner: two small perceptrons learn to tell each frame's own moment of sound from all others.
+
+The loss is contrastive (InfoNCE). Each perceptron maps a moment of its stream to a unit vector, and in a
+batch the pairs of one moment should have the highest cosines, both along the rows and down the columns.
+"""
 
 from dataclasses import replace
 
@@ -8,8 +12,8 @@ from keras import layers, ops
 
 from specinf_host.codec import Codec
 from specinf_host.fusion.alignment import Aligner, frame_signs, sample_signs, step_samples
-from specinf_tools.datasets.layout import Layout
-from specinf_tools.datasets.spans import TRIED_S, Spans
+from specinf_tools.datasets.layout import WindowLayout
+from specinf_tools.datasets.spans import TRIED_S, AlignmentSpans
 from specinf_tools.datasets.streams import Streams
 from specinf_tools.training.loop import Loop, Objective, Tensor, adamw
 
@@ -17,7 +21,7 @@ REACH_S = 0.8
 FEWEST_FRAMES = 24  # in a span
 FEWEST_SPANS = 5
 HIDDEN, DIRECTIONS = 128, 24
-VIEWS = 3  # of each span: each has its own noise and number of layers
+VARIANTS = 3  # of each span: each has its own noise and number of layers
 BATCH_SPANS = 4
 EPOCHS = 15
 SHARPNESS = 8  # nats for a cosine of 1
@@ -25,45 +29,49 @@ FALSE_MATCHES = 0.03  # the share of unrelated streams that may pass for a match
 GOOD_S = 0.04  # an offset this near the truth is found
 LEAST_FOUND = 0.7  # with a smaller share of trials found, arrival times are the safer guide
 MOST_LAYERS = 7
-NEARLY = 0.03  # of trials found, which fewer layers may give up
+FOUND_TOLERANCE = 0.03  # of trials found, which fewer layers may give up
 
 
 def fit_aligner(
-    training: Streams, held_out: Streams, layout: Layout, codec: Codec, loop: Loop
+    training: Streams, held_out: Streams, layout: WindowLayout, codec: Codec, loop: Loop
 ) -> Aligner | None:
     """The aligner with the fewest layers that does nearly its best; None if that is not good enough."""
-    spans, trials = Spans(training, layout), Spans(held_out, layout)
+    spans, trials = AlignmentSpans(training, layout), AlignmentSpans(held_out, layout)
     if spans.windows * layout.frames < FEWEST_FRAMES or min(len(spans), len(trials)) < FEWEST_SPANS:
         return None
     rng = loop.rng
     weights = _learn(*_pairs(spans, codec, rng), loop)
-    untried = Aligner(layout.frame_hz, layout.fast_hz, 0, spans.span_s, REACH_S, 0, *weights)
+    uncalibrated = Aligner(layout.frame_hz, layout.fast_hz, 0, spans.span_s, REACH_S, 0, *weights)
     offsets_s = rng.uniform(-TRIED_S, TRIED_S, len(trials))
     heard = list(trials.samples(offsets_s, REACH_S, rng.choice(layout.noise_levels_db, len(trials)), rng))
     # Another clip may share this one's rhythm. Played backwards, it has the same texture and no signal.
-    strangers = [[samples[::-1] for samples in heard[shift:] + heard[:shift]] for shift in (1, 2)]
+    unrelated = [[samples[::-1] for samples in heard[shift:] + heard[:shift]] for shift in (1, 2)]
     tried = []
     for count in range(1, min(codec.layer_count(0), MOST_LAYERS) + 1, 2):
         seen = trials.frames(codec, count)
         false = [
-            untried.best_match(*pair)[1] for other in strangers for pair in zip(seen, other, strict=True)
+            uncalibrated.best_match(*pair)[1] for other in unrelated for pair in zip(seen, other, strict=True)
         ]
-        aligner = replace(untried, layers=count, least_match=float(np.quantile(false, 1 - FALSE_MATCHES)))
+        aligner = replace(
+            uncalibrated, layers=count, least_match=float(np.quantile(false, 1 - FALSE_MATCHES))
+        )
         found_s = np.array(list(map(aligner.search, seen, heard)), float)
         tried.append((np.mean(np.abs(found_s - offsets_s) < GOOD_S), aligner))
     best = max(found for found, _ in tried)
     return (
-        next(aligner for found, aligner in tried if found >= best - NEARLY) if best >= LEAST_FOUND else None
+        next(aligner for found, aligner in tried if found >= best - FOUND_TOLERANCE)
+        if best >= LEAST_FOUND
+        else None
     )
 
 
-def _pairs(spans: Spans, codec: Codec, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The signs of each stream at each frame, (views, spans, frames, signs)."""
+def _pairs(spans: AlignmentSpans, codec: Codec, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The signs of each stream at each frame, (variants, spans, frames, signs)."""
     layout, count = spans.layout, len(spans)
     steps_a_frame = layout.fast_hz / layout.frame_hz / step_samples(layout.fast_hz)
     places = np.rint((np.arange(spans.windows * layout.frames) + 0.5) * steps_a_frame - 0.5).astype(int)
     slow, fast = [], []
-    for _ in range(VIEWS):
+    for _ in range(VARIANTS):
         slow.append(
             list(map(frame_signs, spans.frames(codec, 1 + rng.integers(codec.layer_count(0), size=count))))
         )
@@ -89,7 +97,8 @@ def _learn(slow: np.ndarray, fast: np.ndarray, loop: Loop) -> tuple[np.ndarray, 
     def batch(_: int) -> list[np.ndarray]:
         chosen = loop.rng.choice(slow.shape[1], BATCH_SPANS, replace=False)
         return [
-            np.concatenate(each[loop.rng.integers(VIEWS, size=BATCH_SPANS), chosen]) for each in (slow, fast)
+            np.concatenate(each[loop.rng.integers(VARIANTS, size=BATCH_SPANS), chosen])
+            for each in (slow, fast)
         ]
 
     loop.fit("aligner", steps, batch, Objective(both, loss, adamw(3e-3, steps, decay=0.1)))

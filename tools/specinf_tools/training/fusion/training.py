@@ -14,17 +14,17 @@ from specinf_host.fusion.networks import FAST, HEAD, HOST, IMPUTER, SLOW, Networ
 from specinf_host.model import FUSE, Model
 from specinf_host.model.frontend import Level
 from specinf_tools.compiler.node_module import with_instructions
-from specinf_tools.datasets.layout import Layout
+from specinf_tools.datasets.layout import WindowLayout
 from specinf_tools.datasets.streams import Streams, noise_name, with_noise
 from specinf_tools.training.conversion import save_tflite
 from specinf_tools.training.fusion import networks
+from specinf_tools.training.fusion.augmentation import Augmenter
 from specinf_tools.training.fusion.encoders import BATCH, EncoderTrainer
 from specinf_tools.training.fusion.importance import importance
 from specinf_tools.training.fusion.imputers import (
     GAN,
     PADDING,
     REGRESSION,
-    Degrade,
     ImputerAccuracy,
     Imputers,
     PartialWindows,
@@ -32,7 +32,6 @@ from specinf_tools.training.fusion.imputers import (
 from specinf_tools.training.fusion.parts import OwnParts, adopt
 from specinf_tools.training.fusion.synchrony import fit_aligner
 from specinf_tools.training.fusion.time_order import TimeOrder
-from specinf_tools.training.fusion.views import WindowViews
 from specinf_tools.training.loop import Loop
 
 LEVEL = Level(band=8, chroma_band=8, step=2)
@@ -44,9 +43,17 @@ DROWNED_DB = -20  # the bound must also hold when the sound is there but says no
 MOST_HELD_OUT = 3000
 
 
+def coder_sample(
+    streams: Streams, layout: WindowLayout, rng: np.random.Generator
+) -> tuple[np.ndarray, TimeOrder]:
+    """Windows to fit a coder to, and the quantiser at which they would be sent in time order."""
+    sample = layout.slow_windows(streams.slow, rng.permutation(streams.middles_s)[:CODER_SAMPLE])
+    return sample, TimeOrder.fit(sample[: CODER_SAMPLE // 4])
+
+
 class Trainer:
     def __init__(
-        self, training: Streams, held_out: Streams, layout: Layout, folder: Path, loop: Loop
+        self, training: Streams, held_out: Streams, layout: WindowLayout, folder: Path, loop: Loop
     ) -> None:
         self.rng = loop.rng
         self.training = training
@@ -54,11 +61,8 @@ class Trainer:
         self.layout = layout
         self.folder = folder
         self.loop = loop
-        self.views = WindowViews(training, layout, self.rng)
-        self.sample = layout.slow_windows(
-            training.slow, self.rng.permutation(training.middles_s)[:CODER_SAMPLE]
-        )
-        self.order = TimeOrder.fit(self.sample[: CODER_SAMPLE // 4])
+        self.augmenter = Augmenter(training, layout, self.rng)
+        self.sample, self.order = coder_sample(training, layout, self.rng)
         self.head: keras.Model | None = None
 
         frame_hz = 1000 / max(1, round(1000 / layout.frame_hz))  # a node captures on whole milliseconds
@@ -79,7 +83,7 @@ class Trainer:
 
     def train_parts(self, epochs: float) -> None:
         """The order of the layers and the slow encoder are fitted in turn, each to the other."""
-        encoders = EncoderTrainer(self.views, self.loop)
+        encoders = EncoderTrainer(self.augmenter, self.loop)
         steps = math.ceil(epochs * len(self.training) / BATCH)
         fast = encoders.fast(2 * steps)
         slow = encoders.slow(steps // 4 + 1, self.codec, self.order)
@@ -91,12 +95,12 @@ class Trainer:
 
     def fit_imputer(self, try_gan: bool) -> dict[str, ImputerAccuracy]:
         """Keep the imputer whose answers most often agree with the complete ones. It is listed first."""
-        parts, in_layers = Networks(self.model), partial(self.views.in_layers, codec=self.codec)
-        imputers = Imputers(self._arrivals(self.training, in_layers), parts, self.head, self.loop)
+        parts = Networks(self.model)
+        imputers = Imputers(self._partial_windows(self.training, parts), parts, self.head, self.loop)
         fitted = {PADDING: None, REGRESSION: imputers.regression()}
         if try_gan:
             fitted[GAN] = imputers.gan()
-        trials = self._arrivals(self.held_out, in_layers)
+        trials = self._partial_windows(self.held_out, parts)
         scores = {name: trials.score(imputer, parts) for name, imputer in fitted.items()}
         ranked = sorted(scores, key=lambda name: -scores[name].agreement)
         if winner := fitted[ranked[0]]:
@@ -120,14 +124,13 @@ class Trainer:
                 examples += [Example(*row, condition=noise_name(snr_db)) for row in rows]
         return fit_fusion(self.model, examples, layout.fast_hz)
 
-    def _arrivals(self, streams: Streams, degrade: Degrade) -> PartialWindows:
-        return PartialWindows.collect(
-            WindowViews(streams, self.layout, self.rng), Networks(self.model), degrade
-        )
+    def _partial_windows(self, streams: Streams, parts: Networks) -> PartialWindows:
+        augmenter = Augmenter(streams, self.layout, self.rng)
+        return PartialWindows.collect(augmenter, parts, partial(augmenter.in_layers, codec=self.codec))
 
     def _order_layers(self, logits: Callable[[np.ndarray], np.ndarray]) -> None:
         """Refit the coder to send first what moves the answer most, on windows that have partly come."""
-        probes, _ = self.views.in_layers(self.sample[:PROBES], self.codec)
+        probes, _ = self.augmenter.in_layers(self.sample[:PROBES], self.codec)
         self.codec = self._fit_codec(importance(logits, probes, self.rng))
 
     def _fit_codec(self, weights: np.ndarray | float = 1) -> Codec:

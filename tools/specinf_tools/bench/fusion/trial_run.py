@@ -22,13 +22,13 @@ from specinf_host.simulation.link import VirtualLink
 from specinf_host.simulation.power.mains import Mains
 from specinf_node.energy.gate import Gate
 from specinf_node.tasks.streaming import StreamingNode
-from specinf_tools.bench.fusion.trials import ONE_WAY_S, Outcome, Trial
+from specinf_tools.bench.fusion.trials import ONE_WAY_S, Trial, TrialResult
 
 RUN_S = 0.04  # the fast stream comes in runs of about this length
 PATIENCE_S = 3600  # no outage makes the engine give up, as none makes a rival
 
 
-class Camera(NodeConstants):
+class CachedCoder(NodeConstants):
     """The node's model and layer coder. The firmware's coder runs once on a window, for all its trials."""
 
     def __init__(self, fusion: FusionModel, windows: np.ndarray) -> None:
@@ -85,7 +85,9 @@ class TimedStation(Station):
 class TrialRun:
     """One trial, on a virtual board."""
 
-    def __init__(self, fusion: FusionModel, camera: Camera, trial: Trial, rule: Rule | None = None) -> None:
+    def __init__(
+        self, fusion: FusionModel, coder: CachedCoder, trial: Trial, rule: Rule | None = None
+    ) -> None:
         self._fusion = fusion
         self._trial = trial
         self._window_s = len(trial.samples) / fusion.fast_hz
@@ -103,16 +105,16 @@ class TrialRun:
         self.decision_times_s = self._station.times_s
         self._clock = Mains()
         self._link = VirtualLink(self._clock, self._station, self._hear)
-        camera.window = trial.window
-        model: Any = camera
+        coder.window = trial.window
+        model: Any = coder
         board = VirtualBoard(self._clock, self._link, lambda pixels: True)
-        self._node = StreamingNode(board, model, Gate(model, camera.FRAME_MS), coder=model, ring_bytes=0)
+        self._node = StreamingNode(board, model, Gate(model, coder.FRAME_MS), coder=model, ring_bytes=0)
 
     @property
     def host_bytes(self) -> int:
         return self._station.sent_bytes
 
-    def play(self) -> Outcome:
+    def play(self) -> TrialResult:
         self._greet()
         clock, link = self._clock, self._link
         frames, hz, samples = self._fusion.model.frames, self._fusion.fast_hz, self._trial.samples
@@ -138,7 +140,7 @@ class TrialRun:
             clock.now_s = link.down.next_s
             while self._node.step(0):
                 pass
-        return Outcome(label, link.sent_bytes + self.host_bytes, waited_s, decisions)
+        return TrialResult(label, link.sent_bytes + self.host_bytes, waited_s, decisions)
 
     def _greet(self) -> None:
         """A connection outlives its windows, so the link has no delay until the handshake is over."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specinf_host.codec import Codec
-from specinf_tools.datasets.layout import Layout, as_pixels
+from specinf_tools.datasets.layout import WindowLayout, as_pixels
 from specinf_tools.datasets.streams import Streams, with_noise
 from specinf_tools.training.fusion.time_order import QUALITIES, TimeOrder, filled, sent_frames
 
@@ -20,11 +20,11 @@ ARRIVAL_BATCH = 16  # windows in time order that share one state of arrival
 
 
 @dataclass(frozen=True)
-class WindowViews:
-    """Each method takes the numbers of some of the streams' windows, and gives a fresh view of each."""
+class Augmenter:
+    """Each method takes the numbers of some of the streams' windows, and gives a fresh variant of each."""
 
     streams: Streams
-    layout: Layout
+    layout: WindowLayout
     rng: np.random.Generator
 
     def fast(self, rows: np.ndarray) -> np.ndarray:
