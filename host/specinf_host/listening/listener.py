@@ -110,8 +110,6 @@ class Listener(Service):
             for line in self._lines.values():
                 line.finish()
             await asyncio.sleep(PARTING_S)
-            if isinstance(self._observer, PictureQueue):
-                self._observer.finish()
 
     async def _open_outputs(self, stack: AsyncExitStack) -> None:
         """The record comes first, so that a second listener is refused before it disturbs the first."""
@@ -139,9 +137,11 @@ class Listener(Service):
             watchers.append(states)
         reported = Observers(*reporters)
         self._observer = Observers(Selection(reported, only, self._options.count, self.stop), *watchers)
-        if any(type(each).photo is not Observer.photo for each in [*reporters, *watchers]):
+        wants_pictures = any(type(each).photo is not Observer.photo for each in [*reporters, *watchers])
+        if wants_pictures:
             self._observer = pictures = PictureQueue(self._observer, self.clock, self._keep_undecoded)
             self._start(pictures.keep_decoding())
+            stack.callback(pictures.finish)
         if recorder:
             for leave in recorder.unsaid_leaves:
                 reported.event(leave, self.clock.now())
