@@ -42,12 +42,15 @@ _QUICK_LOOKS = const(6)  # at that gap, which then doubles, so that a waving bra
 _MOST_DOUBLINGS = const(13)
 _QUIET_MS = const(60_000)  # without a firing, after which a subject may have left
 _MOST_QUIET_DOUBLINGS = const(3)
-_LEAST_RETRY_MS = const(10_000)  # after a wake that could not pay for a look
 
 _ARRIVAL_LOOKS = const(3)  # what it takes to be sure of a subject
 _PICTURE_TILES = const(20)
-_NEEDED_SHARE = const(3)  # of the store, that a picture may take, or a connection that cannot wait
-_OPTIONAL_SHARE = const(16)  # that any other connection may
+_LOW_ARRIVALS = const(3)  # a store that holds fewer is nearly spent
+
+# The share of the store that each may take.
+_NEEDED_SHARE = const(3)  # a connection that cannot wait
+_PICTURE_SHARE = const(6)
+_OPTIONAL_SHARE = const(16)  # any other connection
 
 
 class WatchGate(BaseGate):
@@ -92,7 +95,7 @@ class WatchGate(BaseGate):
         retry = self._boot if reboots else self._check
         look = min(self._capture + (reboot if reboots else 0), MOST_ENERGY)
         self._look_s = ratio(look, minute, 60)  # the sleep that costs as much
-        self._retry_ms = max(min(ratio(retry, minute, 120), LONGEST_MS // 1000) * 1000, _LEAST_RETRY_MS)
+        self._retry_ms = max(min(ratio(retry, minute, 120), LONGEST_MS // 1000) * 1000, USEFUL_MS)
         self._kept = min(self._check + retry, self._capacity >> 3)
         arrival = look + portion(self._capture + sum(self._stages[-1]), _ARRIVAL_LOOKS, 1)
         self._arrival = min(arrival, self._capacity >> 4)
@@ -114,7 +117,7 @@ class WatchGate(BaseGate):
         retained[3] = self._visit_ms // 1000
 
     def woke(self, millivolts: int, slept_ms: int, triggered: bool) -> bool:
-        """Whether to look. A routine look leaves enough for the next arrival that the trigger tells of."""
+        """Whether to look. A routine look at an empty scene leaves enough for the trigger's next arrival."""
         slept_ms = min(slept_ms, LONGEST_MS)
         self._triggered = triggered
         if self.armed and (slept_ms > _QUIET_MS or not triggered):
@@ -132,7 +135,7 @@ class WatchGate(BaseGate):
         # A host may answer any broadcast by connecting, but an unsettled scene is worth that risk.
         owed = self._connect * (self._scene != UNSURE) if self._started else self._start
         self._left = self._usable(millivolts) - owed
-        urgent = triggered or self._scene == UNSURE or not self._has_trigger
+        urgent = triggered or self._scene != EMPTY or not self._has_trigger
         needed = self._capture + (self._stages[0][0] if urgent else self._arrival)
         self._looking = not self.trusting and self._left >= needed and self._spend(self._capture)
         self._started = self._started or self._looking
@@ -161,7 +164,7 @@ class WatchGate(BaseGate):
         """How much of a picture may be coded and sent now."""
         if self.steady:
             return MOST_PICTURE_BYTES
-        left = self._extras(millivolts, _NEEDED_SHARE) - self._connect - self._picture
+        left = self._extras(millivolts, _PICTURE_SHARE) - self._connect - self._picture
         return ratio(max(left, 0), self._bytes, PRICED_BYTES)
 
     def plan(self, millivolts: int, awake_ms: int, scene: int) -> int:
@@ -206,7 +209,7 @@ class WatchGate(BaseGate):
 
     def _sleep_ms(self, millivolts: int, scene: int, doubted: bool) -> int:
         if self.trusting:
-            return self._await_quiet()
+            return self._await_quiet(millivolts)
         if not self._looking:
             # Wait for the harvest, but so long that waking to check costs less than the sleep.
             self.armed = self.armed and self._left >= self._capture + self._stages[0][0]
@@ -225,12 +228,14 @@ class WatchGate(BaseGate):
             return max(self.period_ms, USEFUL_MS)
         return gap_ms
 
-    def _await_quiet(self) -> int:
+    def _await_quiet(self, millivolts: int) -> int:
         """By turns, ignore the trigger and wait for it. A wait that runs out ends in a look."""
         self.armed = not self._triggered
         if self._triggered:
             self._still_looks = 0
-        return min(_QUIET_MS << self._still_looks if self.armed else USEFUL_MS, self._trust_ms)
+        wait_ms = _QUIET_MS if self.armed else USEFUL_MS
+        is_low = self._spare(millivolts) < _LOW_ARRIVALS * self._arrival
+        return min(wait_ms << (_MOST_QUIET_DOUBLINGS if is_low else self._still_looks), self._trust_ms)
 
     def _extras(self, millivolts: int, share: int) -> int:
         """What a picture or a connection may take: half of the surplus, or a share of the store."""

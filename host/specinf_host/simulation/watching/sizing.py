@@ -96,6 +96,7 @@ def best_for_each_panel(
     starter: bool | None = None,
 ) -> list[Estimate]:
     """With the first parts that are as good as any. Unless told, it takes a starter only if that helps."""
+    starter = bool(starter) if deployment.start_volts else starter  # a charged capacitor needs none
     takes_starter = deployment.profile.takes_starter
     stores = [(size_f, False) for size_f in capacitors_f if not (starter and takes_starter(size_f))]
     stores += [(size_f, True) for size_f in capacitors_f if starter is not False and takes_starter(size_f)]
