@@ -50,7 +50,7 @@ _PAGE = """<!doctype html>
 {advice}
 <h2>What to buy</h2>
 <dl>{parts}</dl>
-<h2>Through the trace</h2>
+<h2>Through the trace, with {replayed}</h2>
 <ul class="key">{key}</ul>
 {plots}
 {rivals}
@@ -107,13 +107,12 @@ def write_report(
         subject=escape(
             f"{profile.title}, with {wording.parts(deployment)}, modelled on {deployment.trace.name}"
         ),
+        replayed=escape(wording.parts(deployment)),
         mood="works" * verdict.works,
         headline=escape(verdict.headline),
         findings=_paragraphs(verdict.findings),
         advice=_paragraphs(verdict.advice),
-        parts="".join(
-            f"<dt>{name}<dd>{_marked(text[0].upper() + text[1:])}." for name, text in verdict.parts
-        ),
+        parts="".join(f"<dt>{name}<dd>{_marked(text[0].upper() + text[1:])}" for name, text in verdict.parts),
         key="".join(f"<li>{_swatch(kind)}{escape(text)}" for kind, text in key.items()),
         plots=plots.html(),
         rivals=rivals * (len(scores) > 2),

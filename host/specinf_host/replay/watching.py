@@ -26,7 +26,7 @@ from specinf_host.simulation.watching.views import Views
 
 WORKS = sizing.USUAL_GOAL  # of what the light allows
 PARTLY_WORKS = 0.5
-NEARLY_BEST = 0.95  # of what the largest parts would give, which is enough for advice
+NEARLY_BEST = 0.85  # of what the largest parts would give; advice aims at that, or halfway there if more
 ADVICE_REPLAYS = 2
 LEAST_GAIN = 0.04  # in the two shares together, that is worth a change of parts
 
@@ -150,7 +150,9 @@ class VisitStudy:
         utmost = max(estimates, key=lambda estimate: sum(estimate.shares)).shares
         if not utmost.reach(sizing.in_light(site, PARTLY_WORKS)):
             return now, ["No panel or capacitor would be enough. Try more light, or a board that draws less."]
-        goal = Shares(*np.multiply(utmost, NEARLY_BEST))
+        shares = sizing.shares_of(summary)
+        halfway = np.minimum(np.mean([shares, utmost], axis=0), utmost)
+        goal = Shares(*np.maximum(np.multiply(utmost, NEARLY_BEST), halfway))
         hopeful = [
             estimate for estimate in estimates if estimate.shares.reach(goal) and estimate.deployment != now
         ]
@@ -158,7 +160,7 @@ class VisitStudy:
             sizing.replays(hopeful, goal, site, self.views, lambda _: None), ADVICE_REPLAYS * bool(hopeful)
         )
         best = max(fits, key=lambda fit: (fit.meets(goal), sum(fit.shares)), default=None)
-        gain = sum(best.shares) - sum(sizing.shares_of(summary)) if best else 0
+        gain = sum(best.shares) - sum(shares) if best else 0
         if not best or not (gain >= LEAST_GAIN or (stale and best.meets(goal))):
             lacks_trigger = now.profile.trigger_pin and not site.conditions.trigger
             remedy = "a trigger or a shorter `--period`" if lacks_trigger else "a shorter `--period`"
