@@ -39,7 +39,8 @@ def run(board: "BaseBoard") -> None:
         _wait_for_tools(board)
     try:
         board.set_watchdog(START_MS)
-        make_node(board).run()
+        board.node = make_node(board)
+        board.node.run()
     finally:
         board.set_watchdog(0)
 

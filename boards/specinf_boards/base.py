@@ -69,6 +69,7 @@ class BaseBoard:
 
     rotate = 0  # degrees clockwise that make the camera's JPEG upright
     is_tethered = False  # to a tool, so that it has USB's power whatever its capacitor holds
+    node: "Any" = None  # that main.py has started, for a tool that interrupts it
     has_trigger = False
     armed = False  # whether the trigger may end the next sleep
 
@@ -121,7 +122,7 @@ class BaseBoard:
 
     def storage_on_disk(self, device: object, folder: str, unit: int) -> "Storage | None":
         """Flash for the store, inside files of the disk that fills `device` and is mounted at `folder`."""
-        from specinf_node.store.flash import inside_files
+        from specinf_node.store.files import inside_files
 
         before = os.getcwd()
         os.chdir(folder)  # an SD card may be the current disk

@@ -239,7 +239,7 @@ def test_a_node_and_its_host_survive_whatever_the_flash_holds(data):
 ON_A_DISK = """
 import os, vfs
 from specinf_node.clock import Clock
-from specinf_node.store.flash import inside_files
+from specinf_node.store.files import inside_files
 from specinf_node.store.store import Store
 
 class Disk:

@@ -208,10 +208,10 @@ class World(VirtualBoard, Observer):
         if erased:
             self.flash.memory[:] = b"\xff" * len(self.flash.memory)
         faults, self.faults = self.faults, Faults()
-        self.cut_power(10)
+        World.cut_power(self, 10)
         store = Store(self, self.storage, Clock(self), self.model.DIGEST, lambda count: False, False)
         assert store.commission(int(unix(self.power.now_s)))
-        self.cut_power(1).faults = faults
+        World.cut_power(self, 1).faults = faults
 
     def start_host(self, **options):
         model = options.pop("model", None) or host_model(self.model)

@@ -10,8 +10,13 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESCCM
 
+from specinf_host.simulation.power.profile import Profile
 from specinf_tools.emulator.xiao import BOARD, logged, start_xiao
-from specinf_tools.flashing.bundle import START_NODE
+from specinf_tools.flashing import measuring
+from specinf_tools.flashing.bundle import Setup
+from specinf_tools.flashing.diagnosis import _node
+from specinf_tools.flashing.drivers import Driver
+from specinf_tools.flashing.terminal import take_over
 from support.commands import run
 from support.emulator import need_emulator
 from support.hosts import until
@@ -56,7 +61,8 @@ def test_flash_installs_visitors_checks_every_wire_and_leaves_it_broadcasting(bo
     assert done.stdout.count("ok   ") == 4 and "4.50 V, by D0" in done.stdout
     counter, objects = first_bthome(board, done.stdout)
     assert counter >= 4 * began_s and objects[:2] + objects[-2:] == b"\x09\x00\x25\x00"
-    board.run(START_NODE)  # as `measure` does, with no reset: the heap of the node that ran must come free
+    with take_over(board.port, 60, clears_heap=False) as held:
+        measuring.start(held, Profile.load(BOARD), 1)  # in the heap of the node that was running
 
 
 def test_the_command_that_bundle_prints_gives_the_time_of_its_own_run(board, watch_model, tmp_path):
@@ -67,3 +73,13 @@ def test_the_command_that_bundle_prints_gives_the_time_of_its_own_run(board, wat
     began_s = int(time.time()) - UNIX_2025_S
     subprocess.run([sys.executable, "-m", "mpremote", "connect", board.port, *words], check=True)
     assert first_bthome(board, printed)[0] >= 4 * began_s
+
+
+def test_doctor_finds_a_bthome_node_whose_store_was_erased(watch_model):
+    need_emulator()
+    with start_xiao(Setup(Driver.load(BOARD), watch_model, bthome=True), [GREY], main=False) as board:
+        board.run("open('main.py', 'w').close()")
+        with take_over(board.port, 60) as held:
+            assert _node(held).verdict == "ok"
+            (board.folder / "flash").write_bytes(b"\xff" * (256 << 10))
+            assert "no counter" in _node(held).text

@@ -40,4 +40,4 @@ def command(board: str, output: Path | None, model: str, **choices: Any) -> None
     if needs_card:
         click.echo(f"The {setup.driver.name} needs an SD card to hold them.")
     tell_bthome_key(setup.bthome_key())
-    click.echo(f"Copy them with: {shlex.join(copy_command(setup, files, folder))}")
+    click.echo(f"Copy them with: {shlex.join(copy_command(files, folder, setup.bthome))}")

@@ -243,13 +243,13 @@ def write_bundle(files: dict[str, bytes], folder: Path) -> None:
         write(folder / name, content)
 
 
-def copy_command(setup: Setup, files: dict[str, bytes], folder: Path) -> list[str]:
+def copy_command(files: dict[str, bytes], folder: Path, bthome: bool = False) -> list[str]:
     """What makes plain mpremote install the bundle in a folder."""
     steps = [["cp", "-r", f"{folder}/.", ":"]]
     if ROM_IMAGE in files:
         on_disk = [f"{folder}/{name}" for name in files if name != ROM_IMAGE]
         steps = [["romfs", "deploy", f"{folder}/{ROM_IMAGE}"], ["cp", *on_disk, ":"]]
-    if setup.bthome:
+    if bthome:
         steps += [["soft-reset"], ["mount", str(folder)], ["exec", _READ_CLOCK], ["umount"]]
         steps += [["exec", f"{START_NODE}; assert node.store.commission(now)"]]
     return ["mpremote", *(word for step in steps for word in (*step, "+")), "reset"]
@@ -278,7 +278,8 @@ def _firmware_files(driver_source: str, is_linked: bool, unused: frozenset[str])
     paths = package_sources("specinf_node") | package_sources("specinf_boards")
     modules = {path.removesuffix(".py").replace("/", "."): source for path, source in paths.items()}
     modules["specinf_driver"] = driver_source
-    sources, unread = {}, {_ROOT}
+    sources: dict[str, str] = {}
+    unread = {_ROOT}
     while unread:
         sources |= {module: modules[module] for module in sorted(unread)}
         imported = {name for module in unread for name in _imports(ast.parse(modules[module]))}

@@ -59,7 +59,7 @@ class _Linker(ast.NodeTransformer):
         self._bodies = {module: self._parse(source) for module, source in sources.items()}
         self._globals = {module: self._symbols(module) for module in sources}
         nodes = _walk(statement for body in self._bodies.values() for statement in body)
-        self._keywords = {"self", *(node.arg for node in nodes if isinstance(node, ast.keyword))}
+        self._keywords = {"self", *(node.arg or "" for node in nodes if isinstance(node, ast.keyword))}
         self._flat_names: dict[_Symbol, str] = {}
         self._constants: dict[_Symbol, object] = {}
         self._placed: set[str] = set()
@@ -174,7 +174,7 @@ class _Linker(ast.NodeTransformer):
         first = 1 + max((int(name[1:]) for name in self._locals.values() if name[1:].isdigit()), default=-1)
         numbered = {name: f"_{first + at}" for at, name in enumerate(dict.fromkeys(variables))}
         same = {name: name for name in (*definitions, *self._keywords.intersection(variables))}
-        self._locals, self._members = self._locals | numbered | same, ()  # type: ignore[operator]
+        self._locals, self._members = self._locals | numbered | same, ()
         yield
         self._locals, self._members = outer
 

@@ -14,7 +14,6 @@ from specinf_host.links.serial import open_port
 from specinf_host.simulation.power.costs import Costs
 from specinf_host.simulation.power.profile import FORMAT, Profile
 from specinf_tools.flashing import metering
-from specinf_tools.flashing.bundle import START_NODE
 from specinf_tools.flashing.install import SELF_TEST_S
 from specinf_tools.flashing.terminal import BoardError, Terminal
 
@@ -24,6 +23,15 @@ REPLUG_S = 600
 LEAST_FALL_MV = 5  # a smaller one is lost in the converter's noise
 MARGIN_V = 0.2  # above the voltage at which the board goes off
 NEEDED_V = 0.3  # above that, to start
+
+# The heap may have no room for a second node beside the one that main.py started.
+_FIND_NODE = """\
+from specinf_boards.assembly import make_board, make_node
+board = globals().get("board") or make_board()
+node = board.node or make_node(board)
+board.armed = False
+node.model
+"""
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ class Fall:
 def start(terminal: Terminal, profile: Profile, sleep_s: float) -> None:
     """Set the board going. It needs USB no longer."""
     try:
-        terminal.run(START_NODE + "; node.model; board.is_tethered = False", SELF_TEST_S)
+        terminal.run(_FIND_NODE, SELF_TEST_S)
     except BoardError as error:
         raise UserError(
             f"no node with a camera starts on the board ({error}): run specinf-tools flash"

@@ -6,14 +6,21 @@ The stand-ins run on the board, and keep a clock of their own that follows the f
 import functools
 import inspect
 import json
+import os
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from specinf_boards.nrf52 import registers
+from specinf_host.simulation.flash import NorDevice
 from specinf_host.simulation.power.profile import Profile
+from specinf_node.clock import Clock
+from specinf_node.protocol.packets import DIGEST_BYTES
+from specinf_node.store.store import Store
 from specinf_tools.compiler.mpy import compile_sources
 from specinf_tools.emulator.node import launch
 from specinf_tools.emulator.qemu import Emulator
@@ -23,7 +30,7 @@ BOARD = "xiao-nrf52840"
 # The chip's pin for each of the camera's and the PIR's, as docs/builds.md wires them.
 PINS = {"PIR": 3, "3V3": 28, "D0": 29, "XC": 4, "PC": 5, "HS": 43, "SDA": 44, "SCL": 45}
 AMPLE_HEAP_BYTES = 512 * 1024  # the stand-ins share it
-STORE_BYTES = 256 * 1024
+STORE_BLOCKS = 64
 
 
 def start_xiao(
@@ -61,7 +68,7 @@ def start_xiao(
         "wiring": json.dumps(wiring | changes).encode(),
         "light": json.dumps(light).encode(),
         "scenes": scenes,
-        "flash": b"\xff" * STORE_BYTES,
+        "flash": _store(setup),
         "log": b"",
         "commands": b"",
     }
@@ -81,6 +88,16 @@ def mosaic(view: np.ndarray) -> np.ndarray:
     red, green, blue = (view >> 11) / 31, (view >> 5 & 63) / 63, (view & 31) / 31
     cells = np.stack([np.stack([blue, green], -1), np.stack([green, red], -1)], 1).reshape(240, 320)
     return np.pad(np.round(247 * cells**2), 2, "reflect").astype(np.uint8)
+
+
+def _store(setup: Setup | None) -> bytes:
+    """The SPI flash, as `flash` leaves it."""
+    device = NorDevice(STORE_BLOCKS)
+    if setup and setup.bthome:
+        board: Any = SimpleNamespace(random=os.urandom, ticks_ms=lambda: 0, clock_s=lambda: -1)
+        store = Store(board, device.storage(), Clock(board), bytes(DIGEST_BYTES), lambda count: True, False)
+        store.commission(int(time.time()))
+    return bytes(device.memory)
 
 
 @functools.cache
