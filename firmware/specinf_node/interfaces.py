@@ -153,6 +153,7 @@ class NodeModel(Protocol):
     FRAMES: int  # in a window
     FRAME_MS: int  # between a streaming node's captures
     BURSTS: bool  # whether a watching node follows the rules of vision/bursts.py
+    DEFERS: bool  # whether its host has a better network, so that the first exit will do when it is asked
     CLASSES: int
     PARKED: int  # the class that is no subject unless it is seen to come, or 0
     STAGES: int  # 0 if the node streams without classifying

@@ -19,6 +19,7 @@ class ToyWatchModel(ToyModel):
     DIGEST = b"toy-view"
     TASK = WATCH
     BURSTS = False
+    DEFERS = True
 
 
 class ToyWatchGate(ToyGate):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import av
 import numpy as np
 import pytest
@@ -143,3 +145,14 @@ def test_the_published_figures_hold_on_the_test_scenes(reference_data):
     assert both["person_found"] >= 0.875
     assert both["person_false"] <= 0.12
     assert both["instructions"] <= 1_700_000
+
+
+def test_a_node_leaves_its_deeper_exits_only_to_a_host_with_a_better_network():
+    visitors = Model.load("visitors")
+    footage = list(Footage(visitors.folder.parent / "demo/lawn"))[:12]
+
+    def deeper_stages(model):
+        frames = Preview(model, 0.5).watch(footage)
+        return sum(frame.steps[model.network.default_level, 2] for frame in frames)
+
+    assert deeper_stages(visitors) == 0 < deeper_stages(replace(visitors, defers=False))

@@ -160,9 +160,9 @@ class WatchingNode(Reporter):
         gate = self.gate
         network = self.network
         watcher = self.watcher
-        # A host that is asked about every region runs its own network, so the node's first exit will do.
         may_consult = self.consults_host and gate.listen_ms
-        defers = may_consult and gate.steady and self.uplink.accepted and self._trigger_window == NO_WINDOW
+        will_consult = may_consult and gate.steady and self.uplink.accepted
+        defers = self.model.DEFERS and will_consult and self._trigger_window == NO_WINDOW
         in_doubt = self._classify(not defers)
         consults = may_consult and (gate.steady or in_doubt) and not self._unreachable
         if self.uplink.on_air and self._silent_turns:

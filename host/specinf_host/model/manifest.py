@@ -18,7 +18,7 @@ from specinf_host.errors import UserError
 from specinf_host.model.frontend import Level
 from specinf_host.model.tasks import CLASSIFY, FUSE, TASKS, Task
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "model.json"
 CODER = "coder.json"
 STAGES = 3
@@ -51,6 +51,7 @@ class Model:
     frame_hz: float = 0  # of a streaming node
     task: Task = CLASSIFY
     bursts: bool = False  # whether a watching node follows the rules of specinf_node.vision.bursts
+    defers: bool = False  # whether it stops at its first exit when its host will judge the window
 
     @classmethod
     def load(cls, name: str | Path) -> "Model":

@@ -31,6 +31,7 @@ class NodeConstants:
         self.FRAMES = model.frames
         self.FRAME_MS = round(1000 / model.frame_hz) if model.frame_hz else 0
         self.BURSTS = model.bursts
+        self.DEFERS = model.defers
         self.CLASSES = len(model.classes)
         self.PARKED = model.classes.index(VEHICLE) if VEHICLE in model.classes else 0
         self.STAGES = 0 if model.task.streams else STAGES
