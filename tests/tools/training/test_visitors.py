@@ -1,5 +1,6 @@
 import csv
 import gzip
+import json
 
 import numpy as np
 import pytest
@@ -51,6 +52,18 @@ def folders(tmp_path_factory):
     for copy, label in {"a": "0 0.25 0.5 0.25 0.5", "b": "0 0.125 0.25 0.375 0.25 0.25 0.75"}.items():
         photograph(capston / f"images/one_jpg.rf.{copy}.jpg", "person")
         (capston / f"labels/one_jpg.rf.{copy}.txt").write_text(label)
+    for synset, subject in {"n02481823": "dog", "n02843684": "bicycle", "n01443537": "car"}.items():
+        tiny = sets / "tinyimagenet/tiny-imagenet-200/train" / synset
+        for index in range(60):
+            photograph(tiny / f"images/{synset}_{index}.JPEG", subject)
+        rows = (f"{synset}_{index}.JPEG\t8\t16\t23\t47\n" for index in range(60))
+        (tiny / f"{synset}_boxes.txt").write_text("".join(rows))
+    photograph(sets / "deer/data/deer_train/Deer_Train1.jpg", "dog")
+    found = {"conf": 0.99, "bbox": [0.125, 0.25, 0.25, 0.5]}
+    (table := sets / "deer/automl_training/deer_cxl").mkdir(parents=True)
+    (table / "output.json").write_text(
+        json.dumps({"images": [{"file": "../deer_cxl/Deer_Train1.jpg", "detections": [found]}]})
+    )
     noise = np.random.default_rng(0).integers(0, 256, (90, 32, 32, 3), np.uint8)
     for name in "boy", "chair":
         (sets / "cifar100/train" / name).mkdir(parents=True)
@@ -143,7 +156,8 @@ def test_training_is_resumed_without_repeating_work(tmp_path):
     import keras
 
     from specinf_tools.training.loop import Loop
-    from specinf_tools.training.networks import fix_statistics, host_network, node_network
+    from specinf_tools.training.networks import fix_statistics, node_network
+    from specinf_tools.training.recipes.visitors.imagenet import resnet
     from specinf_tools.training.recipes.visitors.training import Amounts, VisitorsTrainer
     from specinf_tools.training.shapes import Conv, Stage
 
@@ -160,7 +174,7 @@ def test_training_is_resumed_without_repeating_work(tmp_path):
     def trained():
         trainer = VisitorsTrainer(Loop(tmp_path), kept)
         node = node_network([Stage((Conv(4, stride=2),))] * 3, len(CLASSES), 3)
-        host = host_network(len(CLASSES), (32, 32, 3), widths=[])
+        host = resnet(len(CLASSES), widths=[])
         fix_statistics(node, host)
         amounts = Amounts(mining_steps=2, host_steps=12, node_steps=2)
         trainer.train(node, host, windows, labels, windows[::2], amounts)
@@ -171,6 +185,33 @@ def test_training_is_resumed_without_repeating_work(tmp_path):
     assert answers.tolist() == labels.tolist()
     assert computed == ["emptiness", "opinions"]
     assert all(map(np.array_equal, weights, resumed))
+
+
+def test_the_hosts_network_starts_as_imagenets_on_a_window_of_twice_the_size():
+    import keras
+
+    from specinf_tools.training.recipes.visitors import imagenet
+
+    host, rng, weights = imagenet.resnet(len(CLASSES)), np.random.default_rng(0), {}
+    for name, conv, norm in imagenet.names():
+        side, _, inputs, outputs = host.get_layer(name).kernel_shape
+        side = 7 if name == "stem" else side
+        weights[f"{conv}.weight"] = rng.normal(0, 0.1, (outputs, inputs, side, side)).astype(np.float32)
+        for part in "weight", "bias", "running_mean", "running_var":
+            weights[f"{norm}.{part}"] = rng.uniform(0.2, 1, outputs).astype(np.float32)
+    imagenet.take_weights(host, weights)
+    window = rng.uniform(0, 255, (1, 32, 32, 3)).astype(np.float32)
+    ours = keras.Model(host.input, host.get_layer("stem").output)(window)
+
+    enlarged = keras.ops.image.resize((window - 128) / 57, (64, 64))
+    padded = np.pad(enlarged, [(0, 0), (3, 3), (3, 3), (0, 0)])
+    convolved = keras.ops.conv(padded, weights["conv1.weight"].transpose(2, 3, 1, 0), 2)
+    statistics = (weights[f"bn1.{name}"] for name in ("running_mean", "running_var"))
+    theirs = keras.ops.batch_normalization(
+        convolved, *statistics, -1, weights["bn1.bias"], weights["bn1.weight"], 1e-5
+    )
+    inside = np.s_[0, 2:-2, 2:-2]
+    assert np.asarray(ours)[inside] == pytest.approx(np.maximum(theirs, 0)[inside], abs=0.01)
 
 
 def test_fixing_the_statistics_changes_no_answer():

@@ -20,7 +20,7 @@ MOST_PHOTOGRAPHS = 50_000  # of 38 KB each
 
 
 @dataclass(frozen=True)
-class Site:
+class CameraRoll:
     """Photographs in the order of their capture. Label 0 is `nothing`."""
 
     classes: list[str]
@@ -32,11 +32,11 @@ class Site:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice) -> "Site":
+    def __getitem__(self, rows: slice) -> "CameraRoll":
         return replace(self, views=self.views[rows], labels=self.labels[rows], gaps_s=self.gaps_s[rows])
 
 
-def read_site(folder: Path, tell: Callable[[str], None]) -> Site:
+def read_site(folder: Path, tell: Callable[[str], None]) -> CameraRoll:
     if not folder.is_dir():
         raise UserError(f"{folder} is no folder or record: give a folder with a subfolder for each class")
     if "train" in (splits := split_folders(folder)):
@@ -71,7 +71,7 @@ def read_site(folder: Path, tell: Callable[[str], None]) -> Site:
     classes = ["empty", *sorted(counts.keys() - {"empty"})]
     gaps_s = np.diff([times_s[file] or 0 for file in views], prepend=np.inf).clip(PERIOD_S)
     numbers = np.array(list(map(classes.index, labels)))
-    return Site([NOTHING, *classes[1:]], np.stack(list(views.values())), numbers, gaps_s, turns)
+    return CameraRoll([NOTHING, *classes[1:]], np.stack(list(views.values())), numbers, gaps_s, turns)
 
 
 def _view(file: Path, turns: int) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """The node's three-exit network and the host's larger one, in Keras."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 from specinf_host.model import Model, reading
-from specinf_tools.training.plan import FEATURES
+from specinf_tools.training.plan import FEATURES, SHIPPED_START
 from specinf_tools.training.shapes import LEVELS, NODE_STAGES, Conv, MaxPool, Stage, Step
 
 GRID_SCALE = 1 / 64  # from the int8 grid to the network's input
@@ -20,8 +21,8 @@ HOST_WIDTHS = (64, 128, 192)
 class ConvUnit(layers.Layer):
     """One kernel for every level. The normalisation has no gain, so folding it never flips a weight."""
 
-    def __init__(self, shape: Conv, levels: int = 1, relu: bool = True) -> None:
-        super().__init__()
+    def __init__(self, shape: Conv, levels: int = 1, relu: bool = True, name: str | None = None) -> None:
+        super().__init__(name=name)
         self.shape = shape
         self.relu = relu
         self.fixed_statistics = False  # see `fix_statistics`
@@ -128,35 +129,45 @@ def camera_networks(
     classes: Sequence[str], shape: tuple[int, int, int], start: Model | None = None
 ) -> tuple[NodeNetwork, keras.Model]:
     """The node's network and the host's: with random weights, or with all of `start`'s but the exits'."""
+    host = host_network(len(classes), shape)
+    if start:  # a watching model keeps no weights of its host's
+        _take_trunk(Model.load(SHIPPED_START) if start.task.watches else start, "host", host)
+    return camera_node(classes, start), host
+
+
+def camera_node(classes: Sequence[str], start: Model | None = None) -> NodeNetwork:
     node = node_network(NODE_STAGES, len(classes), len(LEVELS))
-    if start is None:
-        return node, host_network(len(classes), shape)
-    with reading(start.folder / FEATURES) as path, np.lib.npyio.NpzFile(path) as saved:  # type: ignore[arg-type]
-        host = host_network(
-            len(classes), shape, saved["widths"].tolist() if "widths" in saved else HOST_WIDTHS
-        )
-        for name, weight in _named_weights(node, host, exits=False):
-            weight.assign(saved[name].astype(np.float32))
-    return node, host
+    if start:
+        _take_trunk(start, "node", node)
+    return node
 
 
-def fix_statistics(node: NodeNetwork, host: keras.Model) -> None:
+def fix_statistics(*networks: keras.Layer) -> None:
     """Tune trained networks with each normalisation folded into its kernel: it saves a third of the time."""
-    for units in *node.trunks, *node.heads, host.layers:
-        for unit in units:
+    for network in networks:
+        chains = [*network.trunks, *network.heads] if isinstance(network, NodeNetwork) else [network.layers]
+        for unit in chain(*chains):
             if isinstance(unit, ConvUnit):
                 unit.fixed_statistics = True
 
 
-def save_features(path: Path, node: NodeNetwork, host: keras.Model) -> None:
-    """Keep the float weights, for a later model to start from."""
-    named = [*_named_weights(node, host, exits=False), *_named_weights(node, host, exits=True)]
-    weights = {name: weight.numpy().astype(np.float16) for name, weight in named}
-    widths = [unit.shape.channels for unit in host.layers if isinstance(unit, ConvUnit) and not unit.relu]
-    np.savez_compressed(path, allow_pickle=False, widths=widths, **weights)
+def save_features(path: Path, **networks: keras.Layer) -> None:
+    """Keep the float weights of `node` and `host`, for a later model to start from."""
+    weights = {
+        name: weight.numpy().astype(np.float16)
+        for side, network in networks.items()
+        for exits in (False, True)
+        for name, weight in _named_weights(side, network, exits)
+    }
+    np.savez_compressed(path, allow_pickle=False, **weights)
 
 
-def _named_weights(node: NodeNetwork, host: keras.Model, exits: bool) -> Iterator[tuple[str, keras.Variable]]:
-    for side, network in ("node", node), ("host", host):
-        chosen = (weight for weight in network.weights if weight.name.startswith("class_") == exits)
-        yield from ((f"{side}{'_exit' * exits}{index}", weight) for index, weight in enumerate(chosen))
+def _take_trunk(start: Model, side: str, network: keras.Layer) -> None:
+    with reading(start.folder / FEATURES) as path, np.lib.npyio.NpzFile(path) as saved:  # type: ignore[arg-type]
+        for name, weight in _named_weights(side, network, exits=False):
+            weight.assign(saved[name].astype(np.float32))
+
+
+def _named_weights(side: str, network: keras.Layer, exits: bool) -> Iterator[tuple[str, keras.Variable]]:
+    chosen = (weight for weight in network.weights if weight.name.startswith("class_") == exits)
+    return ((f"{side}{'_exit' * exits}{index}", weight) for index, weight in enumerate(chosen))

@@ -8,7 +8,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from specinf_host.codec import fit_codec
+from specinf_host.codec import Codec, fit_codec
 from specinf_host.fusion.networks import SLOW
 from specinf_host.model import STAGES, Model, Network, frontend
 from specinf_host.model.stages import require_network
@@ -37,15 +37,11 @@ def save_model(
     data: Dataset,
     folder: Path,
     tell: Callable[[str], None],
-    task: Task = CLASSIFY,
     tolerance: float = AS_GOOD,
 ) -> tuple[Model, list[Answers]]:
-    """Write all of a model but its card. Also gives the node's answers on the held-out images, by level.
-
-    `tolerance` is the balanced accuracy that the default level and price may give up to save work.
-    """
-    model, answers = save_node(node, data, folder, task, tolerance)
-    save_features(folder / FEATURES, node, host)
+    """Write all of a classifier but its card. Also gives the node's answers on held-out images, by level."""
+    model, answers = save_node(node, data, folder, CLASSIFY, tolerance)
+    save_features(folder / FEATURES, node=node, host=host)
     save_host(host, data.images, folder)
     for note in fit_camera(model, data.held_images, data.held_labels, fixed_camera=data.fixed_camera):
         tell(note)
@@ -59,8 +55,12 @@ def save_node(
     task: Task,
     tolerance: float = AS_GOOD,
     balanced: bool = True,
+    codec: Codec | None = None,
 ) -> tuple[Model, list[Answers]]:
-    """Write all that a node is flashed with. Also gives its answers on the held-out images, by level."""
+    """Write all that a node is flashed with. Also gives its answers on the held-out images, by level.
+
+    `tolerance` is the balanced accuracy that the default level and price may give up to save work.
+    """
     height, width, channels = data.shape
     levels = levels_for(height)
     unknown = [[0] * STAGES for _ in levels]
@@ -70,7 +70,7 @@ def save_node(
     )
     model.save()
     # A layer smaller than this would cost more in its packet and round trip than in its bytes.
-    fit_codec(data.images, levels, first_bytes=56, growth=1.55).save(folder)
+    (codec or fit_codec(data.images, levels, first_bytes=56, growth=1.55)).save(folder)
 
     save_stages(node, model, data)
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from specinf_host.model.crop import Box
-from specinf_tools.datasets.sites import Site
+from specinf_tools.datasets.sites import CameraRoll
 
 CELL = 2  # pixels along a side
 NEIGHBOURS = 6  # on each side in time
@@ -31,7 +31,7 @@ LONG_GAP_S = 30
 
 
 class Locator:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: CameraRoll) -> None:
         self.site = site
         self._empty = np.flatnonzero(site.labels == 0)
         self._logs = lru_cache(4 * (NEIGHBOURS + NEAREST_EMPTY))(lambda row: _logarithms(site.views[row]))

@@ -4,11 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import keras
 import numpy as np
 
 from specinf_host.model import WATCH, Model
-from specinf_host.model.crop import SIDE
 from specinf_tools.datasets.photographs import Dataset
 from specinf_tools.training import camera_card, saving
 from specinf_tools.training.camera_fusion import fit_camera
@@ -16,7 +14,13 @@ from specinf_tools.training.card import write_card
 from specinf_tools.training.loop import Batch, Loop, Objective, Tensor, Track, muon
 from specinf_tools.training.losses import shared_node_loss
 from specinf_tools.training.markdown import text
-from specinf_tools.training.networks import Exit, NodeNetwork, camera_networks, fix_statistics, save_features
+from specinf_tools.training.networks import (
+    NodeNetwork,
+    camera_node,
+    fix_statistics,
+    host_network,
+    save_features,
+)
 from specinf_tools.training.plan import FEATURES, Plan
 from specinf_tools.training.watching.material import Material
 from specinf_tools.training.watching.windows import Examples, Sampler
@@ -42,11 +46,11 @@ STEADY = "It follows the rules for steady footage: evidence adds up over several
 def teach(material: Material, plan: Plan, workspace: Workspace, track: Track) -> None:
     """The latest examples are the most like tomorrow's. So they are held out only until they have scored."""
     loop, classes = Loop(workspace.checkpoints, track), material.classes
-    node, host = camera_networks(classes, (SIDE, SIDE, 3), plan.start)
+    node = camera_node(classes, plan.start)
     if plan.start and plan.start.task.watches:
-        _take_exits(plan.start, classes, node, host)
+        _take_exits(plan.start, classes, node)
     if plan.start:
-        fix_statistics(node, host)
+        fix_statistics(node)
     steps = math.ceil(plan.epochs * material.size / BATCH)
     first_steps = math.ceil(BEFORE_SCORING * steps)
     # A class with no examples keeps what it knew, since nothing pushes its logit down.
@@ -75,16 +79,17 @@ def teach(material: Material, plan: Plan, workspace: Workspace, track: Track) ->
     model, _ = saving.save_node(node, data, workspace.draft, WATCH, balanced=False)
     model = replace(model, bursts=material.bursts)
     model.save()
+    # A site's few examples teach a larger network nothing more, so the host's is blank and has no say.
+    saving.save_host(host_network(len(classes), data.shape, widths=[]), data.images[:1], model.folder)
+    few = slice(FUSION_WINDOWS)
+    fit_camera(model, data.held_images[few], data.held_labels[few], node_alone=True)
     sections = material.score(model)
 
     loop.fit(
         "Learning the latest too", steps - first_steps, batches(material.learnt + material.held), objective
     )
     saving.save_stages(node, model, data)
-    save_features(model.folder / FEATURES, node, host)
-    saving.save_host(host, data.images[:FUSION_WINDOWS], model.folder)
-    few = slice(FUSION_WINDOWS)
-    fit_camera(model, data.held_images[few], data.held_labels[few], node_alone=True)
+    save_features(model.folder / FEATURES, node=node)
     summary = SUMMARY.format(
         classes=", ".join(map(text, classes[1:])),
         origin=material.origin,
@@ -96,7 +101,7 @@ def teach(material: Material, plan: Plan, workspace: Workspace, track: Track) ->
     workspace.publish()
 
 
-def _take_exits(start: Model, classes: Sequence[str], node: NodeNetwork, host: keras.Model) -> None:
+def _take_exits(start: Model, classes: Sequence[str], node: NodeNetwork) -> None:
     """A class that `start` has keeps its exits. New ones share the stand-in's chance among themselves."""
     known = [name.casefold() for name in start.classes]
     is_new = np.array([name.casefold() not in known for name in classes])
@@ -104,11 +109,9 @@ def _take_exits(start: Model, classes: Sequence[str], node: NodeNetwork, host: k
     columns = [
         stand_in if new else known.index(name.casefold()) for name, new in zip(classes, is_new, strict=True)
     ]
-    host_exits = [layer for layer in host.layers if isinstance(layer, Exit)]
     with np.load(start.folder / FEATURES) as saved:
-        for side, exits in ("node", node.exits), ("host", host_exits):
-            for index, exit_ in enumerate(exits):
-                matrix, bias, gain = (saved[f"{side}_exit{3 * index + part}"] for part in range(3))
-                exit_.set_weights(
-                    [matrix[:, columns], bias[:, columns] - is_new * np.log(max(is_new.sum(), 1)), gain]
-                )
+        for index, exit_ in enumerate(node.exits):
+            matrix, bias, gain = (saved[f"node_exit{3 * index + part}"] for part in range(3))
+            exit_.set_weights(
+                [matrix[:, columns], bias[:, columns] - is_new * np.log(max(is_new.sum(), 1)), gain]
+            )

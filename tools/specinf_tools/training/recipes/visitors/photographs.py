@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -31,11 +32,11 @@ THUMBNAILS = {
     name: (label, weight)
     for label, weight, names in [
         (PERSON, 1.0, "baby boy girl man woman"),
-        (ANIMAL, 10.0, "chimpanzee"),
-        (ANIMAL, 4.0, "bear"),
+        (ANIMAL, 5.0, "chimpanzee"),
+        (ANIMAL, 3.0, "bear"),
         (ANIMAL, 1.5, "cattle elephant fox kangaroo leopard porcupine rabbit raccoon skunk squirrel wolf"),
-        (ANIMAL, 0.7, "beaver camel lion mouse otter possum shrew tiger deer"),
-        (ANIMAL, 0.4, "bird cat dog horse"),
+        (ANIMAL, 0.7, "beaver camel lion mouse otter possum shrew tiger deer bird"),
+        (ANIMAL, 0.4, "cat dog horse"),
         (VEHICLE, 1.0, "automobile bus motorcycle pickup_truck tractor"),
         (VEHICLE, 0.6, "truck"),
         (NOTHING, 2.0, "bed chair couch forest lamp table wardrobe"),
@@ -46,6 +47,25 @@ THUMBNAILS = {
     for name in names.split()
 }
 
+# The same for Tiny ImageNet's classes, by WordNet's numbers. Its things seldom have people with them.
+SYNSETS = {
+    f"n{number:08}": (label, weight)
+    for label, weight, numbers in [
+        (ANIMAL, 6.0, [2481823]),  # chimpanzees
+        (ANIMAL, 3.0, [2480495, 2486410, 2132136]),  # other primates, and bears
+        (ANIMAL, 1.2, [2395406, 2403003, 2410509, 2415577, 2423022, 2504458, 2125311]),  # large mammals
+        (ANIMAL, 0.6, [2129165, 2437312, 1882714, 2509815, 2364673]),  # other mammals
+        (ANIMAL, 0.8, [1855672, 2002724, 2058221]),  # birds
+        (ANIMAL, 0.5, [2085620, 2094433, 2099601, 2099712, 2106662, 2113799]),  # dogs
+        (ANIMAL, 0.6, [2123045, 2123394, 2124075]),  # cats
+        (VEHICLE, 0.5, [2814533, 3100240, 3670208, 3796401, 3977966, 4146614, 4285008, 4465501, 4487081]),
+        (NOTHING, 1.0, [2843684, 2793495, 3930313, 3976657, 4275548, 7734744, 12267677]),  # outdoors
+        (NOTHING, 1.0, [2795169, 3014705, 3179701, 3201208, 3637318, 4070727, 4265275, 4398044, 4560804]),
+    ]
+    for number in numbers
+}
+TINY_SIDE = 64
+
 BOX = np.dtype([("photograph", "i4"), ("label", "i4"), ("score", "f4"), ("edges", "f4", 4)])
 
 
@@ -54,7 +74,7 @@ class Photographs:
     """A box's edges are its left, top, right and bottom, in pixels. Boxes are sorted by photograph."""
 
     pixels: np.ndarray  # (photograph, 128, 128, 3)
-    topics: np.ndarray  # MiniPlaces's kind of place, or else the set's name
+    topics: np.ndarray  # MiniPlaces's kind of place, Tiny ImageNet's class, or else the set's name
     held: np.ndarray  # whether a photograph is kept from training
     boxes: np.ndarray
     thumbnails: np.ndarray  # (thumbnail, 32, 32, 3)
@@ -62,7 +82,7 @@ class Photographs:
 
     @classmethod
     def read(cls, folder: Path, boxes: Path, cifar10: Path) -> "Photographs":
-        """Decodes the sets into `folder` the first time. They take 6.5 GB there, and in memory."""
+        """Decodes the sets into `folder` the first time. They take 8 GB there, and in memory."""
         cache = folder / "decoded"
         paths = [cache / f"{field.name}.npy" for field in fields(cls)]
         if not all(path.exists() for path in paths):
@@ -90,6 +110,7 @@ def find_files(folder: Path, pattern: str) -> list[Path]:
 
 def _read_photographs(folder: Path, boxes: Path) -> tuple[np.ndarray, ...]:
     entries = [*_miniplaces(folder, boxes), *_mirflickr(folder, boxes), *_capston(folder)]
+    entries += [*_tiny_imagenet(folder), *_deer(folder)]
     pixels = np.empty((len(entries), SIDE, SIDE, 3), np.uint8)
     rows = []
     for index, entry in enumerate(entries):
@@ -150,6 +171,27 @@ def _capston(folder: Path) -> Iterator[_Entry]:
                 place = np.concatenate([(low + high) / 2, high - low])
             boxes.append((PERSON, 1.0, place.tolist()))
         yield _Entry(path, "capston", path.name.split(".rf.")[0], boxes)
+
+
+def _tiny_imagenet(folder: Path) -> Iterator[_Entry]:
+    """Each photograph has one box, as its first and last pixels, though it may show more of the kind."""
+    for table in find_files(folder / "tinyimagenet", "tiny-imagenet-200/train/*/*_boxes.txt"):
+        if (synset := table.parent.name) in SYNSETS:
+            for name, *edges in map(str.split, table.read_text().splitlines()):
+                low, high = (np.array(edges, float).reshape(2, 2) + np.array([[0], [1]])) / TINY_SIDE
+                box = SYNSETS[synset][0], 1.0, [*(low + high) / 2, *(high - low)]
+                yield _Entry(table.parent / "images" / name, synset, name, [box])
+
+
+def _deer(folder: Path) -> Iterator[_Entry]:
+    """Wild deer, many of them from trail cameras. MegaDetector gives a box's corner and size."""
+    table = find_files(folder / "deer", "automl_training/deer_cxl/output.json")[0]
+    for image in json.loads(table.read_text())["images"]:
+        name, boxes = Path(image["file"]).name, []
+        for found in image["detections"]:
+            left, top, width, height = found["bbox"]
+            boxes.append((ANIMAL, found["conf"], [left + width / 2, top + height / 2, width, height]))
+        yield _Entry(folder / "deer/data/deer_train" / name, "deer", name, boxes)
 
 
 def _read_thumbnails(folder: Path, cifar10: Path) -> tuple[np.ndarray, np.ndarray]:

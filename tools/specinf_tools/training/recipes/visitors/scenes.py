@@ -22,6 +22,7 @@ from specinf_tools.training.recipes.visitors.photographs import (
     NOTHING,
     PERSON,
     SIDE,
+    SYNSETS,
     THUMBNAILS,
     VEHICLE,
     Photographs,
@@ -30,8 +31,9 @@ from specinf_tools.training.recipes.visitors.photographs import (
 CANVAS = 64  # the side at which a scene is put together
 BATCH = 128  # of scenes that take up the same number of the view's pixels
 SMALL_SHARE = 0.25  # of scenes are smaller than the window, and are enlarged by the crop
-SURE = {PERSON: 0.94, ANIMAL: 0.95, VEHICLE: 0.92}  # the least score of a box that is learnt from
+SURE = {NOTHING: 1, PERSON: 0.94, ANIMAL: 0.95, VEHICLE: 0.92}  # the least score of a box to learn from
 SMALLEST_SUBJECT = 16  # pixels of a photograph
+SMALLEST_ENLARGED = 44  # of Tiny ImageNet's, which have half as many
 LEAST_DIFFERENCE = 28  # out of 255: a subject that is fainter against its background makes no region
 
 WILD = "badlands bamboo_forest botanical_garden campsite corn_field rainforest river swamp trench valley yard"
@@ -39,6 +41,9 @@ HOMELY = "bathroom bedroom classroom conference_room corridor dining_room kitche
 PAVED = "courtyard driveway highway parking_lot corridor lobby baseball_field golf_course track desert"
 # These show trains, boats, aircraft, fish or people that have no box.
 CROWDED = "aquarium harbor railroad_track runway stadium subway_station mirflickr_occupied"
+
+# How often a box is drawn. Capston's photographs are copies of a few.
+TOPIC_WEIGHTS = {"capston": 0.6, "deer": 2.0} | {synset: weight for synset, (_, weight) in SYNSETS.items()}
 
 EXAMPLE = np.dtype([("window", "u1", (crop.SIDE, crop.SIDE, 3)), ("label", "i4")])
 
@@ -68,9 +73,10 @@ class SceneMaker:
             return np.isin(topics, names.split())
 
         ours = photographs.held == held
-        empty = ours & ~among(CROWDED)
-        self.anywhere = Lottery(empty * (1.0 + 2 * among(WILD) + 2 * among(HOMELY) - 0.6 * among("capston")))
-        self.wild = Lottery(empty * (among(WILD) + 3.0 * among("rainforest bamboo_forest")))
+        empty = ours & ~among(CROWDED) & ~np.isin(topics, list(SYNSETS))
+        wild = among(WILD) + 3.0 * among("rainforest bamboo_forest deer")
+        self.anywhere = Lottery(empty * (1 + 1.5 * wild + 2 * among(HOMELY) - 0.6 * among("capston")))
+        self.wild = Lottery(empty * wild)
         self.paved = Lottery(empty * among(PAVED))
         self.subjects = {
             label: Lottery(self._box_weights(label) * ours[boxes["photograph"]]) for label in SURE
@@ -78,7 +84,7 @@ class SceneMaker:
 
         labels, weights = np.array([THUMBNAILS[topic] for topic in photographs.thumbnail_topics.tolist()]).T
         weights *= (np.arange(len(labels)) % 25 == 0) == held
-        self.thumbnails = {label: Lottery(weights * (labels == label)) for label in (NOTHING, *SURE)}
+        self.thumbnails = {label: Lottery(weights * (labels == label)) for label in SURE}
 
     def examples(self, count: int, seed: int, kinds: Sequence["SceneKind"] = ()) -> np.ndarray:
         """Records of type `EXAMPLE`. The same seed gives the same ones."""
@@ -138,7 +144,7 @@ class SceneMaker:
         reach = 0.5 if self._chance(0.3) else 0.5 - width / 2
         shift = int(CANVAS * reach * random.choice([-1, 1]) * (1 - random.random() ** 2))
         mask = np.clip((width / 2 + 0.06 - np.abs(np.linspace(-0.5, 0.5, CANVAS))) * 2500, 0, 255)
-        scene = self.background(NOTHING, least=64)
+        scene = self.background(NOTHING, self.wild if label == ANIMAL else None, least=64)
         scene.paste(subject, (shift, 0), Image.fromarray(np.tile(mask.astype(np.uint8), (CANVAS, 1))))
         return scene
 
@@ -192,29 +198,23 @@ class SceneMaker:
         return Image.fromarray(pixels).resize((CANVAS, CANVAS), Image.Resampling.BICUBIC, box)
 
     def pasted(self, label: int) -> Image.Image:
-        """A subject, roughly cut out, in a place where no photographer had it."""
-        if label != PERSON and self._chance(0.75):
-            subject = Image.fromarray(self.photographs.thumbnails[self.thumbnails[label].draw(self.random)])
-            extent = 0.85, 0.85
-        elif label == NOTHING:
-            subject, extent = self.background(label, self.wild).reduce(2), (0.85, 0.85)
-        else:
-            photograph, x, y, width, height = self._subject(label, smallest=24)
-            side = 1.15 * max(width, height)
-            subject = self._cut(photograph, x, y, side, 0, slide=False).reduce(2)
-            extent = width / side, height / side
-        subject.putalpha(_cut_out(np.asarray(subject), *extent))
-        side = int(CANVAS * self.random.uniform(0.65, 1.15))
-        subject = subject.resize((side, side), Image.Resampling.BILINEAR)
-        if label == PERSON and self._chance(0.3):
-            subject = subject.rotate(self.random.uniform(-110, 110), Image.Resampling.BILINEAR)
+        """A subject or two, roughly cut out, in a place where no photographer had them."""
         scene = self._setting(label, steep=self._chance(0.2))
-        left, top = (int((CANVAS - side) / 2 + self.random.gauss(0, 7)) for _ in range(2))
-        picture = subject.crop((-left, -top, CANVAS - left, CANVAS - top))
-        if _difference(picture, scene) < LEAST_DIFFERENCE:
-            return self.pasted(label)
-        scene.paste(picture, mask=picture)
-        return scene
+        is_pair = self._chance(0.25)
+        for _ in range(1 + is_pair):
+            side = int(
+                CANVAS * (self.random.uniform(0.4, 0.8) if is_pair else self.random.uniform(0.5, 1.15))
+            )
+            subject = self._cut_out(label).resize((side, side), Image.Resampling.BILINEAR)
+            if label == PERSON and self._chance(0.3):
+                subject = subject.rotate(self.random.uniform(-110, 110), Image.Resampling.BILINEAR)
+            spread = max(7, 0.4 * (CANVAS - side))
+            left, top = (int((CANVAS - side) / 2 + self.random.gauss(0, spread)) for _ in range(2))
+            picture = subject.crop((-left, -top, CANVAS - left, CANVAS - top))
+            if _difference(picture, scene) < LEAST_DIFFERENCE:
+                return self.pasted(label)
+            scene.paste(picture, mask=picture)
+        return self._behind_leaves(scene, 0.15) if self._chance(0.25 if label == ANIMAL else 0.1) else scene
 
     def drawn(self, label: int, figure: Callable[[Random], list[figures.Part]]) -> Image.Image:
         random = self.random
@@ -258,6 +258,21 @@ class SceneMaker:
         scene.paste(ink, mask=patch.filter(ImageFilter.BoxBlur(random.randint(0, 4))))
         return scene
 
+    def _cut_out(self, label: int) -> Image.Image:
+        """An RGBA picture of a subject without its surroundings."""
+        extent = 0.85, 0.85
+        if label != PERSON and self._chance(0.35):
+            subject = Image.fromarray(self.photographs.thumbnails[self.thumbnails[label].draw(self.random)])
+        elif label == NOTHING and self._chance(0.6):
+            subject = self.background(label, self.wild).reduce(2)
+        else:
+            photograph, x, y, width, height = self._subject(label, smallest=24)
+            side = 1.15 * max(width, height)
+            subject = self._cut(photograph, x, y, side, 0, slide=False).reduce(2)
+            extent = width / side, height / side
+        subject.putalpha(_subject_mask(np.asarray(subject), *extent))
+        return subject
+
     def _setting(self, label: int, steep: bool) -> Image.Image:
         if self._chance(0.85 if label == ANIMAL else 0.08):
             return self.background(NOTHING, self.wild)
@@ -292,17 +307,17 @@ class SceneMaker:
         """Crowds count for less, and so do faces beside whole bodies. A rider's mount is left out."""
         boxes = self.photographs.boxes
         width, height = (self.edges[:, 2:] - self.edges[:, :2]).T
+        topics = self.photographs.topics[boxes["photograph"]]
+        smallest = np.where(np.isin(topics, list(SYNSETS)), SMALLEST_ENLARGED, SMALLEST_SUBJECT)
         sure = (boxes["label"] == label) & (self.scores >= SURE[label])
-        sure &= (np.maximum(width, height) >= SMALLEST_SUBJECT) & (np.minimum(width, height) >= 5)
+        sure &= (np.maximum(width, height) >= smallest) & (np.minimum(width, height) >= 5)
         if label == ANIMAL:  # the detector sees birds in sunsets and flags
-            sure &= (self.scores > 0.985) | (
-                self.photographs.topics[boxes["photograph"]] == "mirflickr_occupied"
-            )
+            sure &= (self.scores > 0.985) | (topics == "mirflickr_occupied")
         weights = sure / np.bincount(boxes["photograph"], sure).clip(1)[boxes["photograph"]] ** 0.5
         weights *= np.minimum(np.maximum(width, height) / 28, 1)
+        weights *= [TOPIC_WEIGHTS.get(topic, 1) for topic in topics.tolist()]
         if label == PERSON:
-            copied = self.photographs.topics[boxes["photograph"]] == "capston"
-            return weights * np.clip(height / (width + 1) / 2, 0.5, 1.3) * np.where(copied, 0.6, 1)
+            return weights * np.clip(height / (width + 1) / 2, 0.5, 1.3)
         people = (boxes["label"] == PERSON) & (self.scores > 0.7)
         for box in np.flatnonzero(sure):
             near = self._boxes_in(boxes["photograph"][box])
@@ -356,36 +371,40 @@ class SceneKind(NamedTuple):
     make: Callable[[SceneMaker, int], Image.Image]
 
 
+# Every kind that shows a person also shows animals, or the kind itself would mean `person`.
 KINDS = [
     SceneKind(NOTHING, 23, SceneMaker.background),
+    SceneKind(NOTHING, 2, SceneMaker.whole),
     SceneKind(NOTHING, 2, SceneMaker.aside),
     SceneKind(NOTHING, 2, SceneMaker.turned),
     SceneKind(NOTHING, 2, SceneMaker.ground),
-    SceneKind(NOTHING, 4, SceneMaker.thumbnail),
-    SceneKind(NOTHING, 2, SceneMaker.pasted),
+    SceneKind(NOTHING, 3.5, SceneMaker.thumbnail),
+    SceneKind(NOTHING, 3, SceneMaker.pasted),
     SceneKind(NOTHING, 3, SceneMaker.leaves),
     SceneKind(NOTHING, 2, SceneMaker.lit),
     SceneKind(NOTHING, 1, partial(SceneMaker.drawn, figure=figures.furniture)),
-    SceneKind(PERSON, 16, SceneMaker.whole),
+    SceneKind(PERSON, 17, SceneMaker.whole),
     SceneKind(PERSON, 3.5, SceneMaker.aside),
     SceneKind(PERSON, 2, SceneMaker.head),
     SceneKind(PERSON, 4.5, SceneMaker.part),
     SceneKind(PERSON, 1.7, SceneMaker.turned),
     SceneKind(PERSON, 0.7, SceneMaker.thumbnail),
-    SceneKind(PERSON, 1.4, SceneMaker.pasted),
+    SceneKind(PERSON, 2.5, SceneMaker.pasted),
     SceneKind(PERSON, 1, SceneMaker.leaves),
-    SceneKind(PERSON, 6.5, partial(SceneMaker.drawn, figure=figures.person)),
-    SceneKind(ANIMAL, 2, SceneMaker.whole),
-    SceneKind(ANIMAL, 0.3, SceneMaker.part),
-    SceneKind(ANIMAL, 6, SceneMaker.thumbnail),
-    SceneKind(ANIMAL, 2.8, SceneMaker.pasted),
-    SceneKind(ANIMAL, 0.3, SceneMaker.leaves),
-    SceneKind(ANIMAL, 1.8, partial(SceneMaker.drawn, figure=figures.quadruped)),
-    SceneKind(ANIMAL, 1.6, partial(SceneMaker.drawn, figure=figures.ape)),
-    SceneKind(VEHICLE, 3, SceneMaker.whole),
-    SceneKind(VEHICLE, 0.7, SceneMaker.part),
-    SceneKind(VEHICLE, 1.5, SceneMaker.thumbnail),
-    SceneKind(VEHICLE, 0.4, SceneMaker.pasted),
+    SceneKind(PERSON, 6, partial(SceneMaker.drawn, figure=figures.person)),
+    SceneKind(ANIMAL, 7, SceneMaker.whole),
+    SceneKind(ANIMAL, 0.8, SceneMaker.aside),
+    SceneKind(ANIMAL, 2, SceneMaker.part),
+    SceneKind(ANIMAL, 0.4, SceneMaker.turned),
+    SceneKind(ANIMAL, 4.5, SceneMaker.thumbnail),
+    SceneKind(ANIMAL, 6, SceneMaker.pasted),
+    SceneKind(ANIMAL, 1, SceneMaker.leaves),
+    SceneKind(ANIMAL, 1.3, partial(SceneMaker.drawn, figure=figures.quadruped)),
+    SceneKind(ANIMAL, 1.4, partial(SceneMaker.drawn, figure=figures.ape)),
+    SceneKind(VEHICLE, 3.5, SceneMaker.whole),
+    SceneKind(VEHICLE, 0.8, SceneMaker.part),
+    SceneKind(VEHICLE, 1.2, SceneMaker.thumbnail),
+    SceneKind(VEHICLE, 0.6, SceneMaker.pasted),
     SceneKind(VEHICLE, 2, partial(SceneMaker.drawn, figure=figures.car)),
 ]
 
@@ -408,7 +427,7 @@ def _mirrored(start: int, length: int) -> np.ndarray:
     return np.minimum(places, 2 * SIDE - 1 - places)
 
 
-def _cut_out(pixels: np.ndarray, width: float, height: float) -> Image.Image:
+def _subject_mask(pixels: np.ndarray, width: float, height: float) -> Image.Image:
     """A mask of the subject in the middle of a picture: the colours that are commoner there than around."""
     axis = np.linspace(-1, 1, len(pixels))
     distance = (axis[:, None] / height) ** 4 + (axis / width) ** 4

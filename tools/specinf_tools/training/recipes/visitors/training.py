@@ -1,4 +1,4 @@
-"""Tunes `cifar10`'s two networks into those of `visitors`.
+"""Tunes the node's network of `cifar10` and an ImageNet network into those of `visitors`.
 
 1. The node's network learns briefly, and picks out the backgrounds that it takes for visitors.
 2. The host's network learns from the windows and those hard backgrounds.
@@ -8,18 +8,25 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import ops
+from scipy.special import softmax
 
+from specinf_host.fusion.networks import SLOW
+from specinf_host.fusion.part import Part
 from specinf_host.model import frontend
 from specinf_tools.training.augment import Augmenter, as_pixels
 from specinf_tools.training.loop import Batch, Loop, Objective, Tensor, muon
 from specinf_tools.training.losses import cross_entropy, host_loss
 from specinf_tools.training.networks import Exit, NodeNetwork
+from specinf_tools.training.recipes.visitors.imagenet import in_float32
 from specinf_tools.training.recipes.visitors.photographs import CLASSES, NOTHING
+from specinf_tools.training.saving import save_host
 from specinf_tools.training.shapes import LEVELS
 
 HARD_SHARE = 0.25  # of the spare backgrounds are learnt from
@@ -28,8 +35,8 @@ LABEL_SHARE = 0.3  # of the node's targets; the rest is the host's opinion
 # A region has moved, so its odds of being empty are only this share of a training window's. The value was
 # chosen on the validation scenes.
 EMPTY_ODDS = 0.45
-NODE_BATCH, HOST_BATCH = 128, 64
-NODE_RATE, HOST_RATE = 0.003, 0.001
+NODE_BATCH, HOST_BATCH = 128, 192
+NODE_RATE, HOST_RATE = 0.003, 0.0006
 # For each level, how many of a batch it learns from and how much each exit counts. Regions are rare, so a
 # node can usually afford the top level, and that gets most of the training time.
 NODE_LESSONS = (32, (0.03, 0.015, 0.02)), (40, (0.025, 0.025, 0.045)), (NODE_BATCH, (0.16, 0.18, 0.5))
@@ -37,12 +44,12 @@ NODE_LESSONS = (32, (0.03, 0.015, 0.02)), (40, (0.025, 0.025, 0.045)), (NODE_BAT
 
 @dataclass(frozen=True)
 class Amounts:
-    windows: int = 360_000
+    windows: int = 500_000
     spare_backgrounds: int = 160_000
     held_windows: int = 6_000
     mining_steps: int = 1_200
-    host_steps: int = 5_500
-    node_steps: int = 14_000
+    host_steps: int = 2_800
+    node_steps: int = 21_000
 
     def scaled(self, effort: float) -> "Amounts":
         return Amounts(*(math.ceil(amount * effort) for amount in vars(self).values()))
@@ -91,7 +98,7 @@ class VisitorsTrainer:
         second = Objective(host, for_host, muon(HOST_RATE, steps, linear=True))
         self._fit("The host's network", second, steps, HOST_BATCH, windows, targets)
 
-        taught = self.kept("opinions", lambda: opinions(lambda images: host(images)[0], windows))
+        taught = self.kept("opinions", lambda: host_opinions(host, windows))
         targets = LABEL_SHARE * targets + (1 - LABEL_SHARE) * taught
         steps = amounts.node_steps
         third = Objective(node, for_node, muon(NODE_RATE, steps, linear=True))
@@ -144,6 +151,14 @@ def opinions(logits: Callable[[Tensor], Tensor], windows: np.ndarray) -> np.ndar
     judge = tf.function(lambda images: ops.softmax(logits(ops.cast(images, "float32"))), autograph=False)
     starts = range(0, len(windows), HOST_BATCH)
     return np.concatenate([judge(windows[start : start + HOST_BATCH]) for start in starts])
+
+
+def host_opinions(host: keras.Model, windows: np.ndarray) -> np.ndarray:
+    """The same from the host's network, in int8, which is three times as fast."""
+    with TemporaryDirectory() as folder:
+        save_host(in_float32(host), windows, Path(folder))
+        network = Part(Path(folder) / SLOW)
+    return softmax([min(network(window[None].astype(np.float32)), key=len) for window in windows], -1)
 
 
 def _grid(images: Tensor, level: int) -> Tensor:
