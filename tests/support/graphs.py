@@ -19,13 +19,22 @@ from specinf_host.model.graph import (
     Tensor,
     Weights,
 )
+from specinf_host.model.operators import evaluate
 from specinf_host.model.tflite import write_graph
+from specinf_tools.compiler.standalone import CompiledGraph
 
 
 def slid_sides(source, window, stride, padded):
     """The height and width of what sliding a window gives."""
     spans = (1, 1) if padded else window
     return [(source.shape[axis] - spans[axis]) // stride[axis] + 1 for axis in (0, 1)]
+
+
+def assert_exact(graph, inputs=None):
+    """The generated code equals the definition."""
+    inputs = inputs or random_inputs(np.random.default_rng(0), graph)
+    for output, expected in zip(CompiledGraph(graph).run(*inputs), evaluate(graph, *inputs), strict=True):
+        np.testing.assert_array_equal(output, expected)
 
 
 def random_inputs(rng, graph, batch=1):

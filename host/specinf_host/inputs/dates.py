@@ -12,6 +12,7 @@ from pandas.tseries.api import guess_datetime_format
 
 HOUR_S = 3600
 DAY_S = 86_400
+YEARS = range(1900, 2200)  # programs write 0001 or 9999 for a date that they do not know
 
 # What the libraries would misread, or read slowly.
 _RESPELLINGS = {
@@ -36,7 +37,7 @@ def moment_of(text: str, day_first: bool = False) -> datetime | None:
         with warnings.catch_warnings(action="ignore"):
             defaults = datetime(2000, 1, 1), datetime(2004, 3, 3)
             one, other = (parser.parse(text, default=d, dayfirst=day_first) for d in defaults)
-        return one if one == other else None
+        return one if one == other and one.year in YEARS else None
     except (ValueError, OverflowError):
         return None
 
@@ -88,7 +89,7 @@ def _with_stragglers(seconds: np.ndarray, texts: pd.Series, day_first: bool) -> 
 
 
 def seconds_of(moments: pd.Series) -> np.ndarray:
-    return (moments - pd.Timestamp(0)).dt.total_seconds().to_numpy(float)
+    return (moments.where(moments.dt.year.isin(YEARS)) - pd.Timestamp(0)).dt.total_seconds().to_numpy(float)
 
 
 def joined_years(seconds: np.ndarray) -> np.ndarray:

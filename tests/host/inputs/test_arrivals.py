@@ -172,6 +172,7 @@ def test_a_column_is_nonzero_while_someone_is_there_but_not_through_a_pause(tabl
         (["start,end", "2024-03-04 09:00,2024-03-04 08:00"], "line 2.* before its visit's start"),
         (["start,duration (min)", "2024-03-04 09:00,-5"], "line 2.* before its visit's start"),
         (["time", "2024-03-04 03:00"], "no visit within"),
+        (["start,end", "2024-03-04 09:00,2024-03-04 09:10", "2024-03-04 10:00,9999-12-31 23:59"], "line 3"),
         (["Datum;von", "04.03.2024;09.15"], "no time of day"),
         (["time,duration", "2024-03-04 09:00,0:15"], "unit of time in 'duration'"),
         (["time", "01/02/2024 09:00", "04/07/2024 09:00"], "day or its month first"),

@@ -10,6 +10,7 @@ from specinf_tools.compiler.schedule import calls_by_layer
 from specinf_tools.compiler.standalone import CompiledGraph
 from support import graphs
 from support.emulator import start_emulator
+from support.graphs import assert_exact
 
 
 def random_graph(seed):
@@ -17,12 +18,6 @@ def random_graph(seed):
     return graphs.random_graph(
         rng, (int(rng.integers(8, 30)), int(rng.integers(5, 16)), seed % 4 + 1), blocks=5
     )
-
-
-def assert_exact(graph):
-    inputs = graphs.random_inputs(np.random.default_rng(0), graph)
-    for output, expected in zip(CompiledGraph(graph).run(*inputs), evaluate(graph, *inputs), strict=True):
-        np.testing.assert_array_equal(output, expected)
 
 
 def test_random_graphs_equal_the_definition():
@@ -42,8 +37,9 @@ def test_any_bands_give_the_same_result(long_segments, monkeypatch):
     windows = 0
     for seed in range(40):
         monkeypatch.setattr(bands, "BAND_COUNTS", [seed % 5 + 2])
-        windows += sum(len(segment.inner) for segment in bands.segments(random_graph(seed)))
-        assert_exact(random_graph(seed))
+        graph = random_graph(seed)
+        windows += sum(len(segment.inner) for segment in bands.segments(graph))
+        assert_exact(graph)
     assert windows > 150
 
 

@@ -8,17 +8,12 @@ from hypothesis import strategies as st
 
 from specinf_host.errors import UserError
 from specinf_host.model.graph import Activation, Graph, Kind, Operator, Tensor, Weights
-from specinf_host.model.operators import evaluate, rescaling
+from specinf_host.model.operators import rescaling
 from specinf_tools.compiler import lowering
 from specinf_tools.compiler.convolution import tiling
 from specinf_tools.compiler.standalone import CompiledGraph
 from support import graphs
-
-
-def assert_exact(graph, inputs=None):
-    inputs = inputs or graphs.random_inputs(np.random.default_rng(0), graph)
-    for output, expected in zip(CompiledGraph(graph).run(*inputs), evaluate(graph, *inputs), strict=True):
-        np.testing.assert_array_equal(output, expected)
+from support.graphs import assert_exact
 
 
 @pytest.mark.parametrize("kind", Kind)

@@ -62,7 +62,8 @@ def test_a_users_own_parts_are_kept_as_they_are(tmp_path):
     networks = FusionModel(Model.load(folder)).networks
     rows = [window[:, first : first + 5].sum() / 1000 for first in (0, 5, 10)]
     assert networks.see(window).features == pytest.approx(rows, rel=1e-4)
-    assert [scores(folder, data)[method]["accuracy"] for method in ("specinf", "paper")] == [1, 1]
+    scored = scores(folder, data)
+    assert scored["specinf"]["accuracy"] == scored["paper"]["accuracy"] == 1
 
     parts = [item for name in ("slow", "fast", "head") for item in (f"--{name}", folder / f"{name}.tflite")]
     run(train_fusion, data, "-o", tmp_path / "again", *parts)

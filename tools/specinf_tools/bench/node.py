@@ -42,9 +42,10 @@ def command(model: str, data: Path, count: int | None, plot: Path, as_json: bool
         resnet = measures.compiled_baseline(data / "models/mlperf_tiny_resnet8.tflite", test)
         bench = measures.NodeBench(node, test)
         points = {"Default price": bench.run_default()}
-        points |= {
-            f"Chosen for {goal:.0%}": point for goal in GOALS if (point := bench.run_for(goal, validation))
-        }
+        validated = bench.points_on(validation)
+        for goal in GOALS:
+            if point := bench.run_for(goal, validated, len(validation.labels)):
+                points[f"Chosen for {goal:.0%}"] = point
         points |= {
             f"Level {point.level}, exit {point.exit}": point for level in bench.exits for point in level
         }

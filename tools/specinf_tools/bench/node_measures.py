@@ -79,13 +79,14 @@ class NodeBench:
         network = require_network(self.model)
         return self.run(network.default_level, network.default_price)
 
-    def run_for(self, goal: float, validation: Split) -> OperatingPoint | None:
-        """Run the cheapest level and price that beat `goal` on `validation` by a standard error."""
-        least = goal + (goal * (1 - goal) / len(validation.labels)) ** 0.5
-        answers = (Answers.of(self.model, validation.images, level) for level in self.levels)
-        good = [
-            point for each in answers for point in self._curve(each, validation) if point.accuracy >= least
-        ]
+    def points_on(self, split: Split) -> list[OperatingPoint]:
+        """Every level and price, on other images than the test's."""
+        answers = (Answers.of(self.model, split.images, level) for level in self.levels)
+        return [point for each in answers for point in self._curve(each, split)]
+
+    def run_for(self, goal: float, validated: list[OperatingPoint], images: int) -> OperatingPoint | None:
+        """Run the cheapest of the points that beat `goal` on so many images by a standard error."""
+        good = [point for point in validated if point.accuracy >= goal + (goal * (1 - goal) / images) ** 0.5]
         if not good:
             return None
         best = min(good, key=lambda point: point.instructions)
