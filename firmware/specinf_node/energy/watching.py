@@ -164,7 +164,9 @@ class WatchGate(BaseGate):
         """How much of a picture may be coded and sent now."""
         if self.steady:
             return MOST_PICTURE_BYTES
-        left = self._extras(millivolts, _PICTURE_SHARE) - self._connect - self._picture
+        # A starter holds little even while the harvest is filling the main capacitor.
+        share = _NEEDED_SHARE if self._starter_16ths > 16 else _PICTURE_SHARE
+        left = self._extras(millivolts, share) - self._connect - self._picture
         return ratio(max(left, 0), self._bytes, PRICED_BYTES)
 
     def plan(self, millivolts: int, awake_ms: int, scene: int) -> int:
