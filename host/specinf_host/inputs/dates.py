@@ -47,6 +47,8 @@ def read_dates(texts: pd.Series, sample: list[str]) -> tuple[list[np.ndarray], f
 
     `texts` are indexed from 0. There are two readings, month first and day first, if either could be meant.
     """
+    if _has_short_year_first(sample):
+        texts, sample = "20" + texts, ["20" + cell for cell in sample]
     for pattern, respelling in _RESPELLINGS.items():
         if any(re.search(pattern, cell) for cell in sample):
             texts = texts.str.replace(pattern, respelling, regex=True)
@@ -65,6 +67,13 @@ def read_dates(texts: pd.Series, sample: list[str]) -> tuple[list[np.ndarray], f
     offset = (first.astimezone() if sample[0].endswith("Z") else first).utcoffset()  # UTC is nobody's clock
     offset_s = None if offset is None else offset.total_seconds()
     return [seconds + (offset_s or 0) for seconds in found], offset_s
+
+
+def _has_short_year_first(sample: list[str]) -> bool:
+    """As in 24/12/31: the first number stays the same, though it is no month, and the last one changes."""
+    found = [match.groups() for cell in sample if (match := re.match(r"(\d\d)[-/.]\d\d[-/.](\d\d)\b", cell))]
+    firsts, lasts = {int(first) for first, _ in found}, {last for _, last in found}
+    return len(firsts) == 1 and min(firsts) > 12 and len(lasts) > 1
 
 
 def _quickly(texts: pd.Series, sample: list[str], day_first: bool) -> np.ndarray:

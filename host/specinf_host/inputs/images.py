@@ -121,9 +121,8 @@ def open_picture(path: Path, least_side: int) -> Image.Image | None:
 def video_picture(frame: Any, stream: Any, longest: int) -> Image.Image:
     """A decoded frame as a player would show it, upright and with square pixels."""
     width, height = fitted(frame.width * (stream.sample_aspect_ratio or 1), frame.height, longest)
-    return frame.to_image(width=width, height=height, interpolation="AREA").rotate(
-        frame.rotation, expand=True
-    )
+    picture = frame.to_image(width=width, height=height, interpolation="AREA")
+    return picture.rotate(frame.rotation, expand=True)
 
 
 def fitted(width: float, height: float, longest: int) -> tuple[int, int]:
@@ -176,7 +175,8 @@ def _read(path: Path, shape: Shape) -> Images:
     if path.suffix.lower() == ".npz":
         return _read_arrays(path, shape)
     if path.suffix.lower() in VIDEO_SUFFIXES:
-        frames = np.stack(list(_video_frames(path, shape)))
+        # Small arrays, kept one by one, would each pin a decoded frame's worth of the heap.
+        frames = np.fromiter(_video_frames(path, shape), np.dtype((np.uint8, shape)))
         return Images(frames, [None] * len(frames), _numbered(path, len(frames)), [])
     pixels = _read_picture(path, shape)
     if pixels is None:

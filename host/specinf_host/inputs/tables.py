@@ -179,7 +179,7 @@ def _data_rows(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         cells = cells[(cells[0] != names[0]) | (cells[1] != names[1])]
     foot = cells.tail(SAMPLE_LINES).fillna("").to_numpy().tolist()
     is_data = [has_value(row) and not re.fullmatch(r"(?i)(total|average)s?:?", row[0]) for row in foot]
-    return cells.iloc[: len(cells) - [*is_data[::-1], True].index(True)]
+    return cells.iloc[: len(cells) - int(np.argmax(is_data[::-1]))]
 
 
 def _decimal_mark(cells: list[str], separator: str) -> str | None:

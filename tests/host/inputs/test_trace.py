@@ -40,6 +40,7 @@ def joules(trace, panel_cm2=1):
         ("time", "%H:%M"),
         ("time", "%m/%d/%y %I:%M:%S %p"),
         ("time", "%a %d %b %Y %H:%M CET"),
+        ("time", "%y/%m/%d %H:%M"),
         ("TIMESTAMP", "%Y%m%d%H%M"),
         ("date,time", "%d/%m/%Y,%H:%M"),
         ("time,date", "%H:%M:%S,%m/%d/%y"),
@@ -50,6 +51,7 @@ def test_times_may_be_spelt_and_ordered_in_many_ways(load, header, spelling, ord
     rows = [f"{moment.strftime(spelling)},{value}" for moment, value in zip(MOMENTS, MILLIWATTS, strict=True)]
     trace = load(f"{header},power (mW)", rows[::order])
     assert (trace.duration_s, trace.clock_s, trace.gaps_s) == (48 * 3600, 6 * 3600, ())
+    assert trace.first_day == (None if spelling == "%H:%M" else MOMENTS[0].date())
     assert trace.values.tolist() == [value / 1000 for value in MILLIWATTS]
 
 
