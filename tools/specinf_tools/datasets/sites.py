@@ -13,7 +13,7 @@ from specinf_host.errors import UserError
 from specinf_host.inputs.footage import PERIOD_S, to_view
 from specinf_host.inputs.images import folder_labels, image_files, in_time_order, open_picture, split_folders
 from specinf_host.model.tasks import NOTHING
-from specinf_node.vision.scanner import VIEW_WIDTH
+from specinf_node.vision.scanner import VIEW_HEIGHT, VIEW_WIDTH
 from specinf_tools.datasets.photographs import check_classes, is_empty_class
 
 MOST_PHOTOGRAPHS = 50_000  # of 38 KB each
@@ -57,21 +57,26 @@ def read_site(folder: Path, tell: Callable[[str], None]) -> CameraRoll:
     # As in `watch`, tall photographs are laid on their side, and not squeezed out of shape.
     first = next(filter(None, (open_picture(file, 1) for file in times_s)), None)
     turns = int(first is not None and first.height > first.width)
+    views, read, unread = np.empty((len(times_s), VIEW_HEIGHT, VIEW_WIDTH), np.uint16), list[Path](), []
     with ThreadPoolExecutor() as pool:
-        read = dict(zip(times_s, pool.map(partial(_view, turns=turns), times_s), strict=True))
-    views = {file: view for file, view in read.items() if view is not None}
-    if not views:
+        for file, view in zip(times_s, pool.map(partial(_view, turns=turns), times_s), strict=True):
+            if view is None:
+                unread.append(file)
+            else:
+                views[len(read)] = view
+                read.append(file)
+    if not read:
         raise UserError(f"{folder} holds no readable image: save them as JPEG or PNG")
-    if unread := [file for file in read if file not in views]:
+    if unread:
         tell(f"Left out {len(unread)} files that are no readable image, such as {unread[0]}")
 
-    labels = ["empty" if is_empty_class(names[file]) else names[file] for file in views]
+    labels = ["empty" if is_empty_class(names[file]) else names[file] for file in read]
     counts = Counter(labels)
     check_classes(counts + Counter(empty="empty" not in counts), folder)
     classes = ["empty", *sorted(counts.keys() - {"empty"})]
-    gaps_s = np.diff([times_s[file] or 0 for file in views], prepend=np.inf).clip(PERIOD_S)
+    gaps_s = np.diff([times_s[file] or 0 for file in read], prepend=np.inf).clip(PERIOD_S)
     numbers = np.array(list(map(classes.index, labels)))
-    return CameraRoll([NOTHING, *classes[1:]], np.stack(list(views.values())), numbers, gaps_s, turns)
+    return CameraRoll([NOTHING, *classes[1:]], views[: len(read)], numbers, gaps_s, turns)
 
 
 def _view(file: Path, turns: int) -> np.ndarray | None:
