@@ -61,7 +61,7 @@ def test_no_reboot_loop_at_dawn():
     """The converter switches on with enough for a boot, but not for the camera and the radio."""
     dawn = site([(600, milliwatts) for milliwatts in np.linspace(0, 12, 18)], "openmv-ae3", 60, 0.22)
     careful, _ = run(dawn)
-    careless, _ = run(dawn, policy=rivals.checkpoint(photographs().kernels, rivals.Habits()))
+    careless, _ = run(dawn, policy=rivals.checkpoint(photographs().kernels, rivals.RivalOptions()))
     assert careful.brownouts == 0 and careless.brownouts > 20
     assert careful.answered > 20 and careful.answered > 2 * careless.answered
 
@@ -104,7 +104,7 @@ def test_level_and_exit_follow_the_harvest():
 
 def test_it_buys_no_extras_in_a_burst_while_scenes_go_unanswered():
     bursts = site([(2, 40), *[(35, 0.8), (45, 0)] * 12], capacitor_f=0.001)
-    cheapest, _ = run(bursts, policy=rivals.fixed((0, 1), rivals.Habits()))
+    cheapest, _ = run(bursts, policy=rivals.fixed((0, 1), rivals.RivalOptions()))
     assert 0.95 * cheapest.answered < run(bursts)[0].answered < 0.8 * cheapest.scenes
 
 
@@ -113,7 +113,9 @@ def test_it_saves_for_the_night():
     day = site([(9 * HOUR_S, 2), (14 * HOUR_S, 0)], period_s=30, capacitor_f=0.25)
     last_hour = 22 * HOUR_S, 23 * HOUR_S
     assert len(run(day)[1].between(*last_hour)) >= 119
-    assert not run(day, policy=rivals.greedy(photographs().kernels, rivals.Habits()))[1].between(*last_hour)
+    assert not run(day, policy=rivals.greedy(photographs().kernels, rivals.RivalOptions()))[1].between(
+        *last_hour
+    )
 
 
 @pytest.mark.parametrize(

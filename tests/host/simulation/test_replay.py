@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import specinf_boards
 from specinf_host.errors import UserError
 from specinf_host.inputs.link_trace import LinkTrace
 from specinf_host.replay import Deployment, Scenes, replay
@@ -17,7 +18,6 @@ from specinf_host.simulation.power.harvest import MAINTENANCE_DROP_V
 from specinf_tools.bench.energy_cases import TRACES, read_trace
 from support.sites import Commits, photographs, site
 
-MAIN = Path(__file__).parents[3] / "firmware" / "main.py"
 CHARGE = (2, 40)
 FLICKER = [CHARGE, *[(15, 1.6), (25, 0.1)] * 8]
 RUNS = ("price", "checkpoint", "greedy", "fixed")
@@ -103,8 +103,9 @@ def test_an_answer_that_a_link_holds_up_past_the_next_scene_does_not_count():
     assert 50 <= held_up.answered < steady.answered
 
 
-def test_the_wait_for_tools_is_that_of_main_py():
-    assert f"MAINTENANCE_DROP_MV = {round(MAINTENANCE_DROP_V * 1000)}\n" in MAIN.read_text()
+def test_the_wait_for_tools_is_that_of_the_boards():
+    assembly = Path(specinf_boards.__file__).with_name("assembly.py")
+    assert f"_MAINTENANCE_DROP_MV = const({round(MAINTENANCE_DROP_V * 1000)})\n" in assembly.read_text()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ MAINTENANCE_DROP_V = 0.05
 
 
 def wait_for_tools(supply: Supply) -> None:
-    """As main.py does after a cold boot: for a while, or until the capacitor has dropped a little."""
+    """As a board does after a cold boot: for a while, or until the capacitor has dropped a little."""
     load = supply.load("boot", supply.profile.listen_mw)
     least_j = max(supply.joules(supply.volts - MAINTENANCE_DROP_V), load.cutoff_j)
     supply.draw(replace(load, cutoff_j=least_j), MAINTENANCE_S)
