@@ -186,13 +186,16 @@ def test_an_occupied_room_is_never_both_available_and_empty(broker, watch_model,
             script.observer.event(Notice("porch", "hello", "connected"), now)
             script.sees(now, "person")
             await moment()
+            for age_s in (70, 0) if now else ():  # a change that waited in the node, and then its news
+                script.sees(script.now + age_s, "person", age_s=age_s)
+                await moment()
             script.now += 50
             script.send(Gone() if now else Silent())
             script.now += 10
             script.send(None)
 
     monkeypatch.setattr(Broker, "retain", noted)
-    assert published_visits(broker, watch_model, story)["count/person"] == ["0", "1", "0", "1", "0"]
+    assert published_visits(broker, watch_model, story)["count/person"] == list("0101010")
     assert ("online", "1") in shown and ("online", "0") not in shown
 
 

@@ -52,6 +52,7 @@ class States(Observer):
         it = self._node(node)
         it.model, it.visits, it.has_capacitor = model, {}, False
         it.view_is_known = not model.task.watches
+        self._publish_status(it, it.is_there)
         it.labels = [label for label in model.classes[1:] if model.task.watches and self._wanted(label)]
         earlier, it.configs = it.configs, set()
         self._announce(it, discovery.of_any_node(it.topic))
@@ -68,13 +69,14 @@ class States(Observer):
         if not isinstance(message, SignOfLife | Silent | Gone):
             return
         it = self._node(node)
-        if isinstance(message, Silent) and it.visits:
+        is_stale = isinstance(message, InView) and message.age_s >= FRESH_S
+        if it.visits and (is_stale or isinstance(message, Silent)):
             it.view_is_known = False
         if isinstance(message, InView) and it.model:
             it.in_view.update(Counter(it.model.classes[subject.label] for subject in message.subjects))
             # Stored visits that this view ends must not show as going on, so look once the engine has had it.
-            it.fresh = it.fresh and message.age_s < FRESH_S
-            asyncio.get_running_loop().call_soon(self._settle, it, message.age_s < FRESH_S)
+            it.fresh = it.fresh and not is_stale
+            asyncio.get_running_loop().call_soon(self._settle, it, not is_stale)
         self._publish_status(it, isinstance(message, SignOfLife))
 
     def event(self, event: Report, now: float) -> None:
