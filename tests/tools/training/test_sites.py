@@ -1,5 +1,7 @@
 """What `train --watch` makes of photographs and records, short of training."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -91,6 +93,17 @@ def test_one_correction_labels_all_of_a_visits_windows_and_those_that_lead_to_th
 def test_an_answer_that_was_corrected_elsewhere_is_no_label():
     visits = [visit("animal", "Person"), visit("animal"), visit("vehicle"), visit("person", "empty")]
     assert list(map(records.Labeller(CLASSES, visits).of_visit, visits)) == [1, None, 3, 0]
+
+
+def test_a_record_whose_model_is_lost_keeps_its_classes_and_says_so(tmp_path):
+    model, told = toy_watch_model(tmp_path / "toy"), []
+    with closing(Recorder(tmp_path / "site.db", OPTIONS)) as recorder:
+        Script(recorder, model).a_morning().ends()
+    model.folder.rename(tmp_path / "moved")
+    with Record(tmp_path / "site.db") as record:
+        material = records.material_of(record, tell=told.append)
+    assert (material.classes, material.start) == (CLASSES, "visitors")
+    assert "toy has moved" in told[0]
 
 
 def test_a_record_with_no_corrections_gives_its_empty_scenes_and_rehearses_the_rest(tmp_path):

@@ -57,7 +57,7 @@ def train_watcher(
 ) -> None:
     if data.is_file() and is_record(data):
         with Record(data) as record:
-            material = records.material_of(record, bursts)
+            material = records.material_of(record, bursts, progress.tell)
     else:
         site = read_site(data, progress.tell)
         progress.tell(f"Finding the subjects in {len(site):,} photographs.")

@@ -175,17 +175,23 @@ class Record:
 
     def model(self, name: str | Path | None = None) -> Model:
         """The model that a node ran last. With `name`, any that one ran, from where it is now."""
-        entries = [entry for _, entry in self.entries()]
         if name is None:
-            if not entries:
-                raise UserError(f"{self.path} has heard no node yet: listen to one with --record")
-            return self._load(entries[-1])
-        model = Model.load(name)
-        served = {entry.digest: model for entry in entries if model.serves(bytes.fromhex(entry.digest))}
+            return self._load(self._last_entry())
+        model, digests = Model.load(name), (entry.digest for _, entry in self.entries())
+        served = {digest: model for digest in digests if model.serves(bytes.fromhex(digest))}
         if not served:
             raise UserError(f"{self.path} was made with another model than {model.name}: give that one")
         self._models |= served
         return model
+
+    def model_or_copy(self) -> Model:
+        """The model that a node ran last or, if that is lost, the record's copy, which has no networks."""
+        return self._decoding_model(self._last_entry())
+
+    def _last_entry(self) -> ModelEntry:
+        if not (entries := self.entries()):
+            raise UserError(f"{self.path} has heard no node yet: listen to one with --record")
+        return entries[-1][1]
 
     def _load(self, entry: ModelEntry) -> Model:
         """From where it was or else, since it may have been a copy, from among the shipped ones."""

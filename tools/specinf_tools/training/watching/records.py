@@ -6,7 +6,7 @@ windows or follows from them, it shows that visit's subject. If it is near a vis
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress, groupby, pairwise
 from math import inf
@@ -44,11 +44,17 @@ the model's defaults, and it learnt them once they had scored.
 UNSCORED = "**This model is untested:** the record has too few windows of visits and of nothing to score it."
 
 
-def material_of(record: Record, bursts: bool | None = None) -> Material:
-    before = record.model()
+def material_of(record: Record, bursts: bool | None = None, tell: Callable[[str], None] = print) -> Material:
+    before = record.model_or_copy()
     if not before.task.watches:
         raise UserError(
             f"{record.path} is of a model that does not watch: export its frames, and train on those"
+        )
+    is_lost = not before.stage_path(0, 0).is_file()
+    if is_lost:
+        tell(
+            f"The record's model {before.name} has moved or changed. Its classes are kept, but training "
+            f"starts from {SHIPPED_START} unless you give another with --start."
         )
     visits = record.visits()
     labeller = Labeller(before.classes, visits)
@@ -76,7 +82,7 @@ def material_of(record: Record, bursts: bool | None = None) -> Material:
         len(found),
         Examples.merged(compress(found, ~held)) + rehearsal,
         later + rehearsal if later.labels() else everything + rehearsal,
-        partial(_sections, before, later.tracked, origin),
+        partial(_sections, None if is_lost else before, later.tracked, origin),
         f"It learnt from {len(found):,} windows and pictures of a record, in which {corrected:,} of "
         f"{len(visits):,} visits were corrected or confirmed.",
         before.bursts if bursts is None else bursts,
@@ -178,22 +184,21 @@ def _background(view: np.ndarray, taken: Sequence[tuple[int, int, int, int]]) ->
             yield Region(view, (*corner.tolist(), side, side), 0)
 
 
-def _sections(before: Model, regions: Sequence[Region], origin: str, model: Model) -> dict[str, str]:
+def _sections(before: Model | None, regions: Sequence[Region], origin: str, model: Model) -> dict[str, str]:
     windows = [region for region in regions if region.view.shape == (SIDE, SIDE)]
     truth = np.array([region.label for region in windows])
     if len(set(truth)) < 2:
         return {"Accuracy": UNSCORED}
     images = as_images(np.array([region.view for region in windows]))
-    new, old = (
-        np.array(
-            [
-                label
-                for label, _ in Answers.of(each, images, require_network(each).default_level).verdicts(each)
-            ]
-        )
-        for each in (model, before)
-    )
-    scores = {"This model": Accuracy.of(new, truth), "The one that made the record": Accuracy.of(old, truth)}
+
+    def answers_of(model: Model) -> np.ndarray:
+        answers = Answers.of(model, images, require_network(model).default_level)
+        return np.array([label for label, _ in answers.verdicts(model)])
+
+    new = answers_of(model)
+    scores = {"This model": Accuracy.of(new, truth)}
+    if before:
+        scores["The record's model, as it is today"] = Accuracy.of(answers_of(before), truth)
     caveat = CAVEAT.format(held=len(truth), origin=origin)
     return {
         "Accuracy": "\n\n".join([verdict(scores["This model"]), beside_guessing(scores), caveat]),
