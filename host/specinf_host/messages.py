@@ -62,6 +62,7 @@ class InView:
     subjects: tuple[Subject, ...]
     age_s: float  # since capture
     estimated: bool = False
+    is_change: bool = True  # else it only repeats who was there at the last change, and dates nothing
 
 
 @dataclass(frozen=True, slots=True)

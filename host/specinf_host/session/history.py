@@ -170,7 +170,7 @@ class History:
         ):
             yield InView(f"{name}.off", (), max(now - self._viewed_s - LAST_SEEN_S, age_s), estimated=True)
         self._view, self._viewed_s, self._occupied = view, now - age_s, bool(subjects)
-        yield InView(name, subjects, age_s, estimated)
+        yield InView(name, subjects, age_s, estimated, is_change)
 
     def _take_piece(self, entry: Entry, captured_s: float, now: float) -> Iterator[Message]:
         transfer = self._transfer

@@ -162,7 +162,13 @@ class Visits:
             is_ended = self._ended.get(stay.label) is stay
             if is_ended:
                 del self._ended[stay.label]
-            if stay.end_estimated and not view.estimated and captured_s <= stay.end_s + UNBROKEN_S:
+            is_news = view.is_change or any(subject.label == stay.label for subject in view.subjects)
+            if (
+                stay.end_estimated
+                and is_news
+                and not view.estimated
+                and captured_s <= stay.end_s + UNBROKEN_S
+            ):
                 stay.end_s = math.inf
             if is_ended and captured_s < stay.end_s + self._hold_s:
                 self._open[stay.label] = stay
@@ -178,9 +184,9 @@ class Visits:
                 self._arrive(_Stay(id, label, count, at_s), at_s)
                 continue
             going_on.count, going_on.end_s = max(going_on.count, count), math.inf
-            if going_on.told_end_s is not None:
-                continues = None if id == going_on.whole else going_on.whole  # a view can be taken twice
-                self._arrive(_Stay(id, label, going_on.count, going_on.start_s, continues=continues), at_s)
+            if going_on.told_end_s is not None and id != going_on.id:  # a view can come to two runs
+                rest = _Stay(id, label, going_on.count, going_on.start_s, continues=going_on.whole)
+                self._arrive(rest, at_s)
                 going_on.end_s = going_on.told_end_s
 
     def _arrive(self, stay: _Stay, at_s: float) -> None:

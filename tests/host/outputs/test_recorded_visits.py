@@ -7,7 +7,7 @@ import pytest
 
 from specinf_host import Record, UserError, Visit
 from specinf_host.inputs.images import read_images
-from specinf_host.messages import Gone, InView, Silent
+from specinf_host.messages import Gone, InView, Silent, Subject
 from specinf_host.model import Model
 from specinf_host.outputs.printing import Printer
 from specinf_host.outputs.records import Recorder
@@ -77,6 +77,47 @@ def test_a_visit_that_outlived_its_listener_is_ended_by_the_next(tmp_path, watch
     with Record(tmp_path / "r.db") as record:
         visit = record.visits()[0]
     assert (visit.arrived, visit.left, visit.left_estimated) == (unix(100), unix(130), True)
+
+
+@pytest.fixture
+def killed(tmp_path, watch_model):
+    """Plays views to a listener that has `r.db`, kills it, and gives the lines of visits that it said."""
+
+    def run(*timed):
+        with closing(Recorder(tmp_path / "r.db", OPTIONS, unix)) as recorder:
+            for leave in recorder.unsaid_leaves:
+                recorder.event(leave, 0)
+            script = Script(recorder, watch_model, unix=unix)
+            for last in recorder.recall("porch"):
+                script.send(last)
+            for script.now, message in timed:
+                if message.id not in recorder.committed:
+                    script.send(message)
+            recorder.save = lambda: None
+        with Record(tmp_path / "r.db") as record:
+            return [event for _, event in record.events()], record.visits()
+
+    return run
+
+
+def in_view(name, *labels, **details):
+    return InView(name, tuple(Subject(label, label, 0.9, BOXES["person"]) for label in labels), 0, **details)
+
+
+def test_a_kill_within_the_hold_does_not_lengthen_a_visit(killed):
+    killed((10, in_view("b-v1", 1)), (20, in_view("b-v2")))
+    _, (_, person) = killed((500, in_view("b-v3", 2)), (600, in_view("b-v4", 2)))
+    assert (person.arrived, person.left, person.left_estimated) == (unix(10), unix(20), False)
+
+
+def test_a_view_that_comes_again_after_a_kill_repeats_no_visit(killed):
+    killed((10, in_view("b-v1", 1)))
+    killed((10, in_view("b-v1", 1)), (20, in_view("b-v2", 1)))
+    lines, (visit,) = killed((20, in_view("b-v2", 1)), (30, in_view("b-v3")), (40, in_view("b-v4")))
+    assert [(line.kind, line.visit) for line in lines if isinstance(line, Visit)] == [
+        (kind, id) for id in ("b-v1-1", "b-v2-1") for kind in ("arrive", "leave")
+    ]
+    assert (visit.arrived, visit.left, visit.left_estimated) == (unix(10), unix(30), False)
 
 
 def test_a_leave_that_was_estimated_gets_its_true_time(tmp_path, watch_model):

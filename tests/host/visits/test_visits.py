@@ -137,6 +137,11 @@ def test_a_new_run_continues_a_visit_that_was_going_on_or_in_its_hold(at, estima
     assert (arrive.continues, arrive.count) == (("boot-0-1", 2) if continues else (None, 1))
 
 
+def test_a_mere_sign_of_life_does_not_date_a_leave_that_another_host_was_told_of():
+    recalled = Recalled("boot-0-1", "person", 1, EPOCH, EPOCH + 60, True)
+    assert not play((70, recalled), (500, InView("boot-9", (), 0, is_change=False)))
+
+
 def test_a_stored_visit_ends_when_its_node_falls_silent_after_telling_it():
     said = play(view(0, PERSON, age_s=1000), view(5, age_s=996), (2000, Silent()))
     assert (story(said)[1], said[1][0]) == (("leave", "person", 5, 1), 2000)

@@ -6,12 +6,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
+from itertools import takewhile
 from pathlib import Path
 
 from specinf_host.errors import UserError
 from specinf_host.events import Photo, Report, ToUnix, Visit, iso_time
 from specinf_host.fusion.options import Options
-from specinf_host.messages import Message, Picture, Recalled
+from specinf_host.messages import InView, Message, Picture, Recalled
 from specinf_host.model import CODER, MANIFEST, Model
 from specinf_host.observer import Observer
 from specinf_host.outputs.records.format import ADD_ROW, Item, ModelEntry, connect, encode, upgrade
@@ -71,7 +72,8 @@ class Recorder(Observer):
     def message(self, node: str, message: Message | None, now: float) -> None:
         is_spare = isinstance(message, Picture) and message.asked and not self._is_scene(node, message, now)
         self._add(node, None if is_spare else message, now)
-        if len(self._unsaved) >= MOST_UNSAVED:
+        # A node forgets a change once it has a receipt, and one that starts a hold has no line to save it.
+        if len(self._unsaved) >= MOST_UNSAVED or (isinstance(message, InView) and message.is_change):
             self.save()
 
     def event(self, event: Report, now: float) -> None:
@@ -137,28 +139,36 @@ class Recorder(Observer):
         """Of the windows and views that earlier runs took, which a node may not know.
 
         A run that was killed may have saved a batch of views but not all their visits. So the views of the
-        record's last instant count as not taken. Their visits keep their ids, and are stored once.
+        record's last instant count as taken only as far as the last whose arrival was saved.
         """
-        last_instant = "SELECT run, time FROM log ORDER BY rowid DESC LIMIT 1"
-        taken = f"kind = 'commit' OR kind = 'inview' AND (run, time) != ({last_instant})"
-        query = f"SELECT fields FROM log WHERE {taken} ORDER BY rowid DESC LIMIT ?"
-        return {json.loads(fields)["id"] for (fields,) in self.database.execute(query, [RECALLED_IDS])}
+        query = """
+            SELECT kind, coalesce(json_extract(fields, '$.id'), json_extract(fields, '$.visit')),
+                (run, time) = (SELECT run, time FROM log ORDER BY rowid DESC LIMIT 1)
+            FROM log WHERE kind IN ('commit', 'inview', 'arrive') ORDER BY rowid DESC LIMIT ?
+        """
+        rows = self.database.execute(query, [RECALLED_IDS]).fetchall()
+        begun = {id.rpartition("-")[0] for kind, id, _ in rows if kind == "arrive"}
+        last_views = (id for kind, id, is_last in rows if kind == "inview" and is_last)
+        return {id for _, id, _ in rows} - set(takewhile(lambda id: id not in begun, last_views))
 
     def _leave(self, visit: StoredVisit) -> Visit:
-        """A visit that outlived its listener ends with the last capture that was heard of."""
+        """A visit that outlived its listener ends when its hold began, or else with the last capture."""
         last_arrival = (
             "SELECT json_extract(fields, '$.visit') FROM log WHERE kind = 'arrive' AND node = :node "
             "AND json_extract(fields, '$.continues') = :id AND unix >= :arrived ORDER BY unix DESC LIMIT 1"
         )
         (id,) = self.database.execute(last_arrival, asdict(visit)).fetchone() or [visit.id]
-        last_seen = (
-            "SELECT unix - json_extract(fields, '$.age_s') FROM log WHERE kind = 'inview' AND node = ? "
-            "ORDER BY rowid DESC LIMIT 1"
-        )
-        (seen,) = self.database.execute(last_seen, [visit.node]).fetchone() or [0]
-        time = iso_time(max(seen, visit.arrived))
-        continues = None if id == visit.id else visit.id
-        return Visit("leave", id, visit.node, visit.said, time, visit.count, True, continues)
+        views = "SELECT unix, fields FROM log WHERE kind = 'inview' AND node = ? ORDER BY rowid DESC"
+        end, estimated = 0.0, True
+        for unix, fields in self.database.execute(views, [visit.node]):
+            view = json.loads(fields)
+            captured = unix - view["age_s"]
+            if captured < visit.arrived or any(id.endswith(f"-{each['label']}") for each in view["subjects"]):
+                end = end or captured
+                break
+            end, estimated = captured, view["estimated"]
+        time, continues = iso_time(max(end, visit.arrived)), None if id == visit.id else visit.id
+        return Visit("leave", id, visit.node, visit.said, time, visit.count, estimated, continues)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
