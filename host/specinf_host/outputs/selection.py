@@ -28,6 +28,7 @@ class Selection(Observers):
         self._watching: set[str] = set()
         self._held: dict[str, list[tuple[Event, float]]] = {}
         self._counted: set[str] = set()  # the open windows and visits that took a place
+        self._placed: set[str] = set()  # the visits that took a place: the rest of one needs no other
         self._uncounted: set[str] = set()  # the open windows of watching nodes
 
     def model(self, node: str, model: Model, now: float) -> None:
@@ -58,7 +59,11 @@ class Selection(Observers):
         return not self._only or label in self._only
 
     def _take_visit(self, visit: Visit, now: float) -> None:
-        if visit.kind == "arrive" and self._wanted(visit.label):
+        if visit.kind == "arrive" and visit.whole in self._placed:
+            self._counted.add(visit.visit)
+        elif visit.kind == "arrive" and self._wanted(visit.label):
+            if self._places:
+                self._placed.add(visit.whole)
             self._take_place(visit.visit)
         self._pass(visit.visit, visit, now)
 

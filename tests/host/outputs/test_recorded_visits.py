@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from specinf_host import Record, UserError, Visit
+from specinf_host import Observer, Record, UserError, Visit
 from specinf_host.inputs.images import read_images
 from specinf_host.messages import Gone, InView, Silent, Subject
 from specinf_host.model import Model
@@ -184,6 +184,15 @@ def test_people_are_told_of_visits_in_plain_words_and_not_of_windows(watch_model
         "animal left after 15 s",
         "person arrived",
     ]
+
+
+def test_an_interrupted_visit_counts_once():
+    full = []
+    selection = Selection(Observer(), count=2, on_full=lambda: full.append(id))
+    for id, continues in ("a", None), ("b", "a"), ("c", None):
+        for kind in ("arrive", "leave"):
+            selection.event(Visit(kind, id, "porch", "person", "", 1, continues=continues), 0)
+    assert full == ["c"]
 
 
 @pytest.mark.parametrize(
