@@ -166,6 +166,13 @@ def test_what_a_search_found_must_move_some_time():
     assert camera.show(times=300) == []
 
 
+def test_a_still_thing_that_only_looks_like_a_person_is_soon_dropped():
+    camera = Camera()
+    camera.commit = PERSON, round(0.95 * CERTAIN)
+    assert camera.show() == [PERSON]
+    assert camera.show(times=10) == []
+
+
 def test_a_vehicle_that_is_there_at_boot_is_parked():
     camera = Camera(parked=ANIMAL)
     assert camera.show((BLUE, 64, 32, 32, 72), times=3) == []

@@ -34,7 +34,7 @@ _RESIZED = const(3)  # a box that has grown or shrunk this many times needs a fr
 _SHORT_LEASE = const(8)
 _STIRRED_LEASE = const(60)
 _LONG_LEASE = const(240)
-_SURELY_FOUND = const(24)  # the evidence that earns the long one
+_SURELY_FOUND = const(32)  # the evidence that earns the long one
 
 TRACK_BYTES = const(10)  # when saved
 

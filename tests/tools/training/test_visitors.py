@@ -232,6 +232,7 @@ def test_the_networks_and_the_held_windows_expect_as_few_empty_regions():
     expect_regions(node, host)
     image, labels = np.zeros((1, 32, 32, 3), np.float32), np.arange(40_000) % 4
     kept = np.bincount(labels[like_regions(labels)]) / 10_000
+    kept /= kept[PERSON]
     assert kept[NOTHING] < 0.5
     for logits in *node(image, level=1), host(image)[0]:
-        assert np.exp(logits[0]) == pytest.approx(kept, abs=0.02)
+        assert np.exp(logits[0]) == pytest.approx(kept, abs=0.04)

@@ -32,9 +32,9 @@ from specinf_tools.training.shapes import LEVELS
 HARD_SHARE = 0.25  # of the spare backgrounds are learnt from
 SUSPECT_SHARE = 0.003  # are left out: the hardest of all show people whom the detector missed
 LABEL_SHARE = 0.3  # of the node's targets; the rest is the host's opinion
-# A region has moved, so its odds of being empty are only this share of a training window's. The value was
-# chosen on the validation scenes.
-EMPTY_ODDS = 0.45
+# Each class's odds in a region, over those in a training window. A region has moved, so it is less often
+# empty. The values were chosen on the validation scenes.
+REGION_ODDS = np.array([0.45, 1, 1, 1.5], np.float32)
 NODE_BATCH, HOST_BATCH = 128, 192
 NODE_RATE, HOST_RATE = 0.003, 0.0006
 # For each level, how many of a batch it learns from and how much each exit counts. Regions are rare, so a
@@ -128,16 +128,15 @@ class VisitorsTrainer:
 
 
 def expect_regions(node: NodeNetwork, host: keras.Model) -> None:
-    """Move every exit from the windows' share of `nothing` to that among regions."""
-    shift = np.where(np.arange(len(CLASSES)) == NOTHING, math.log(EMPTY_ODDS), 0).astype(np.float32)
+    """Move every exit from the classes' shares among the windows to those among regions."""
     for layer in *node.exits, *host.layers:
         if isinstance(layer, Exit):
-            layer.bias.assign_add(np.broadcast_to(shift, layer.bias.shape))
+            layer.bias.assign_add(np.broadcast_to(np.log(REGION_ODDS), layer.bias.shape))
 
 
 def like_regions(labels: np.ndarray) -> np.ndarray:
-    """Which windows to keep, for `nothing` to be as rare as `expect_regions` assumes."""
-    return (labels != NOTHING) | (np.random.default_rng(0).random(len(labels)) < EMPTY_ODDS)
+    """Which windows to keep, for each class to be as common as `expect_regions` assumes."""
+    return np.random.default_rng(0).random(len(labels)) < REGION_ODDS[labels] / REGION_ODDS.max()
 
 
 def hardest(emptiness: np.ndarray) -> np.ndarray:
