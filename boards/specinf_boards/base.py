@@ -65,7 +65,7 @@ class BaseBoard:
     I2S_PINS: "tuple[int, int, int]"  # SCK, WS and SD
 
     MAINTENANCE_MS = 3000
-    PLAYS_BACK = False  # whether the camera is a recording, of which no frame should be missed
+    PLAYS_BACK = False  # the camera is a recording: no frame may be missed, and `flash` calls `rewind`
 
     rotate = 0  # degrees clockwise that make the camera's JPEG upright
     is_tethered = False  # to a tool, so that it has USB's power whatever its capacitor holds

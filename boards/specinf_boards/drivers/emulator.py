@@ -41,6 +41,9 @@ class Board(BaseBoard):
     def capture(self, pixels: bytearray) -> bool:
         return self._frames.readinto(pixels)
 
+    def rewind(self) -> None:
+        self._frames.rewind()
+
     def millivolts(self) -> int:
         """The next 16-bit reading, then the last one for ever. Without the file, power is steady."""
         self._voltages.readinto(self._reading)
@@ -96,6 +99,12 @@ class _Tape:
         if desktop.readinto(self._name, self._place[0], record) < len(record):
             desktop.readinto(self._name, max(self._place[0] - len(record), 0), record)
             return False
-        self._place[0] += len(record)
-        desktop.overwrite(self._place_name, 0, self._place)
+        self._move_to(self._place[0] + len(record))
         return True
+
+    def rewind(self) -> None:
+        self._move_to(0)
+
+    def _move_to(self, place: int) -> None:
+        self._place[0] = place
+        desktop.overwrite(self._place_name, 0, self._place)

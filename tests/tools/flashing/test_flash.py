@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from specinf_host.errors import UserError
+from specinf_host.inputs import footage
 from specinf_host.links.serial import open_port
 from specinf_host.messages import Result
 from specinf_host.model.frontend import camera_bytes
@@ -68,10 +69,16 @@ def test_flash_takes_over_a_board_and_keeps_its_old_main(small_model, main):
     assert "armv7emsp" in printed and "stage 3" in printed and printed.count(" ms") == 12
 
 
-def test_flash_replaces_a_running_node(small_model):
+def test_flash_replaces_a_running_node_and_plays_its_frames_again(small_model):
     need_emulator()
     with start_node(small_model, FRAMES) as board:
-        assert ".old" not in assert_flashes(board, small_model)
+        BareHost(small_model).listen(board.port, lambda host: len(host.of(Result)) == len(FRAMES))
+        printed = assert_flashes(board, small_model)
+    assert ".old" not in printed and f"--model {small_model.folder}" in printed
+
+
+def test_an_emulated_node_that_watches_keeps_the_pace_of_its_footage(watch_model):
+    assert Setup(Driver.load("emulator"), watch_model).settings()["PERIOD_MS"] == 1000 * footage.PERIOD_S
 
 
 def test_flash_keeps_the_users_files_and_the_store_and_puts_the_weights_in_rom(small_model, files):

@@ -28,7 +28,7 @@ def command(port: str | None, board: str | None, wait_s: float | None, model: st
     from rich.progress import Progress
 
     from specinf_host.errors import UserError
-    from specinf_host.model import Model
+    from specinf_host.model import SHIPPED, Model
     from specinf_tools.flashing import install
     from specinf_tools.flashing.bundle import bundle_files
     from specinf_tools.flashing.drivers import Driver
@@ -70,7 +70,8 @@ def command(port: str | None, board: str | None, wait_s: float | None, model: st
     tell_bthome_key(setup.bthome_key())
     address = shlex.quote(f"ble://{setup.ble_name}" if setup.ble_name else terminal.port)
     if loaded:
-        console.print(f"Now run: specinf-host listen {address} --model {shlex.quote(model)}")
+        option = "" if loaded.folder.parent == SHIPPED else f" --model {shlex.quote(model)}"
+        console.print(f"Now run: specinf-host listen {address}{option}")
     else:
         console.print(f"Now give a camera's listen the option: --audio {address}")
 

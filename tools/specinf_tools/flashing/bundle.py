@@ -12,6 +12,7 @@ from typing import Any
 
 import specinf_node
 from specinf_host.errors import UserError
+from specinf_host.inputs import footage
 from specinf_host.links.keys import ensure_key, write_private
 from specinf_host.model import Model
 from specinf_host.model.tasks import TASKS
@@ -137,7 +138,8 @@ class Setup:
         if harvests and not (self.profile or own_profile == self.driver.name or self.driver.plays_back):
             raise UserError(f"the gate must know what the {self.driver.name} draws: give --profile")
         capacitor_f = profile.capacitor_f if self.capacitor_f is None else self.capacitor_f
-        steady_period_s = PLAYBACK_PERIOD_S if self.driver.plays_back else STEADY_PERIOD_S
+        playback_period_s = footage.PERIOD_S if self.watches else PLAYBACK_PERIOD_S
+        steady_period_s = playback_period_s if self.driver.plays_back else STEADY_PERIOD_S
         period_s = profile.period_s if harvests else steady_period_s
         if self.period_s is not None:
             period_s = self.period_s

@@ -128,7 +128,7 @@ def self_test(terminal: Terminal, model: Model | None) -> list[list[int]]:
         terminal.run(inspect.getsource(golden) + "import time")
         results = terminal.evaluate("run_golden(node.model, node.pixels, time.ticks_us)", SELF_TEST_S)
         terminal.run("board.check_camera()", SELF_TEST_S)
-        terminal.run(f"board.PLAYS_BACK or {CAPTURE}", SELF_TEST_S)
+        terminal.run(f"board.rewind() if board.PLAYS_BACK else {CAPTURE}", SELF_TEST_S)
     except BoardError as error:
         cure = "train a smaller model" if "MemoryError" in str(error) else "docs/boards.md has the wiring"
         raise UserError(f"the self-test failed with {error}; {cure}") from None
