@@ -1,4 +1,5 @@
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -74,3 +75,53 @@ def test_they_keep_only_the_names_that_are_needed(linked):
     gone = ("values", "first", "Thing", "DISCOUNT", "HIGH", "forgotten", "unasked", "prices")
     assert not [name for name in gone if name in "".join(linked.values())]
     assert linked["shop.start"].count("import floor") == 1
+
+
+def _answer(main, **others):
+    sources = {"main": main, "lib": "LIMIT = 1\nTABLE = [1]\ndef work(size): return size", **others}
+    linked = link(sources, "main", ["rare"], ["answer"])
+    scope = {"micropython": SimpleNamespace(asm_thumb=lambda function: function)}
+    exec(linked["main"], scope)
+    return scope["answer"]()
+
+
+@pytest.mark.parametrize(
+    ("main", "others", "answer"),
+    [
+        ("calls = []\nfor _ in range(2): calls.append(1)\ndef answer(): return calls", {}, [1, 1]),
+        ("calls = []\n_ = calls.append(1)\ndef answer(): return calls", {}, [1]),
+        ("from lib import work\ndef answer(): return work(**{'size': 1})", {}, 1),
+        ("class A:\n def f(self): pass\ndef answer(): return hasattr(A, 'f')", {}, True),
+        ("class A:\n def f(self): pass\ndef answer(): return len(vars(A)) > len(vars(B))\nclass B: pass",
+         {"rare": "def check(a): a.f()"}, True),
+        ("from other import f as g\n@micropython.asm_thumb\ndef f(): return 1\ndef answer(): return f(), g()",
+         {"other": "@micropython.asm_thumb\ndef f(): return 2"}, (1, 2)),
+    ],
+)  # fmt: skip
+def test_nothing_that_matters_is_lost(main, others, answer):
+    assert _answer(main, **others) == answer
+
+
+@pytest.mark.parametrize(
+    ("main", "others"),
+    [
+        ("SIZE = 1\nSIZE += 1", {}),
+        ("from lib import LIMIT\nLIMIT = 2", {}),
+        ("def work(): pass\ndef answer():\n from lib import work", {}),
+        ("count = 0\ndef answer():\n global count\n count = 1", {}),
+        ("import lib\ndef answer(): lib.LIMIT = 2", {}),
+        ("import lib\ndef answer(): return lib.missing", {}),
+        ("from lib import missing\ndef answer(): return missing", {}),
+        ("import lib\ndef answer(): return lib", {}),
+        ("import a.b", {"a.b": ""}),
+        ("from lib import *", {}),
+        ("from . import lib", {}),
+        ("try:\n from math import floor\nexcept ImportError: pass", {}),
+        ("from lib import TABLE\nclass A:\n TABLE = TABLE", {}),
+        ("def answer(a, name): return getattr(a, name)", {}),
+        ("import lib", {"rare": "from lib import TABLE\ndef f(): return TABLE"}),
+    ],
+)
+def test_what_it_would_change_is_refused(main, others):
+    with pytest.raises(ValueError, match="cannot be linked"):
+        _answer(main, **others)

@@ -8,15 +8,15 @@ distinct name takes a place in MicroPython's own table. So the linker
 - numbers the variables of functions, whose names only a call by keyword needs;
 - leaves out each definition that nothing names.
 
-It takes the plain Python that the firmware is written in: no global is assigned twice, and no attribute is
-reached only through a string.
+It takes the plain Python that the firmware is written in, and refuses whatever those steps could change, such
+as a global that is bound twice, or an attribute whose name is computed.
 """
 
 import ast
 import builtins
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple, NoReturn, TypeGuard
 
 # What compat.py comes to on MicroPython, whose compiler knows the rest of its names by their spelling.
 _COMPAT = {
@@ -27,6 +27,8 @@ def as_items(buffer, typecode):
     return buffer
 """
 }
+_BY_NAME = ("getattr", "hasattr", "setattr", "delattr")
+_PURE_DECORATORS = ("micropython.", "staticmethod", "classmethod", "property")
 _Comprehension = ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
 
 
@@ -46,8 +48,10 @@ def link(
     linker = _Linker({**sources, **_COMPAT}, apart)
     for name in kept:
         linker.flat_name(_Symbol(root, name), name)
-    bodies = {root: _with_builtins(_without_unused(linker.statements(root), kept))}
-    bodies |= {module: linker.statements(module) for module in apart if module in sources}
+    whole = linker.statements(root)
+    bodies = {module: linker.statements(module) for module in apart if module in sources}
+    used_apart = _attributes(_walk(statement for body in bodies.values() for statement in body))
+    bodies[root] = _with_builtins(_without_unused(whole, kept, used_apart))
     return {module: "\n".join(map(ast.unparse, body)) for module, body in bodies.items()}
 
 
@@ -58,8 +62,12 @@ class _Linker(ast.NodeTransformer):
         self._merged = sources.keys() - apart
         self._bodies = {module: self._parse(source) for module, source in sources.items()}
         self._globals = {module: self._symbols(module) for module in sources}
+        for module in sources:
+            self._check(module)
         nodes = _walk(statement for body in self._bodies.values() for statement in body)
         self._keywords = {"self", *(node.arg or "" for node in nodes if isinstance(node, ast.keyword))}
+        keys = (key for node in nodes if isinstance(node, ast.Dict) for key in node.keys)  # for `**`
+        self._keywords |= {str(key.value) for key in keys if isinstance(key, ast.Constant)}
         self._flat_names: dict[_Symbol, str] = {}
         self._constants: dict[_Symbol, object] = {}
         self._placed: set[str] = set()
@@ -122,6 +130,30 @@ class _Linker(ast.NodeTransformer):
             symbols |= self._imports(statement)
         return symbols
 
+    def _check(self, module: str) -> None:
+        body = self._bodies[module]
+        for node in _walk(body):
+            match node:
+                case ast.Global() | ast.Nonlocal() | ast.alias(name="*"):
+                    _refuse(module, ast.unparse(node))
+                case ast.ImportFrom(level=level) if level:
+                    _refuse(module, ast.unparse(node))
+                case ast.Import(names=names) if any("." in each.name and not each.asname for each in names):
+                    _refuse(module, ast.unparse(node))
+                case ast.Call(ast.Name(name), [_, attribute, *_]) if name in _BY_NAME:
+                    if module in self._merged and not isinstance(attribute, ast.Constant):
+                        _refuse(module, ast.unparse(node))
+        meanings: dict[str, object] = {}
+        for statement in body:
+            imports = self._imports(statement)
+            if not imports and not isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                for name in _definitions([statement]):
+                    _refuse(module, f"{name} is bound inside another statement")
+            bound = imports or dict.fromkeys(_variables([statement]) + _definitions([statement]), statement)
+            for name, meaning in bound.items():
+                if meanings.setdefault(name, meaning) != meaning:
+                    _refuse(module, f"{name} is bound twice")
+
     def _in_order(self, module: str) -> Iterator[tuple[str, ast.stmt]]:
         if module in self._placed:
             return
@@ -162,11 +194,21 @@ class _Linker(ast.NodeTransformer):
     def _global(self, module: str, name: str) -> ast.expr:
         symbol = self._globals[module].get(name)
         if symbol and symbol.module in self._merged and symbol.module != module and symbol.name:
-            return self._global(symbol.module, symbol.name)
+            return self._imported(symbol.module, symbol.name)
+        if symbol and symbol.module in self._merged and not symbol.name:
+            _refuse(module, f"the module {name} is used as a value")
         if symbol in self._constants:
             return ast.parse(repr(self._constants[symbol]), mode="eval").body
         keeps_name = not symbol or (symbol.module == module and module not in self._merged)
         return ast.Name(name if keeps_name else self.flat_name(symbol, name), ast.Load())  # type: ignore[arg-type]
+
+    def _imported(self, module: str, name: str) -> ast.expr:
+        if name not in self._globals[module] and module not in _COMPAT:
+            _refuse(self._module, f"{module} has no {name}")
+        value = self._global(module, name)
+        if self._module not in self._merged and name in self._globals[module] and isinstance(value, ast.Name):
+            _refuse(self._module, f"{module}.{name} is no constant")
+        return value
 
     @contextmanager
     def _function_scope(self, variables: list[str], definitions: Iterable[str] = ()) -> Iterator[None]:
@@ -191,20 +233,32 @@ class _Linker(ast.NodeTransformer):
         if isinstance(node.value, ast.Name) and node.value.id not in self._locals:
             symbol = self._globals[self._module].get(node.value.id)
             if symbol and symbol.module in self._merged and not symbol.name:
-                return self._global(symbol.module, node.attr)
+                if not isinstance(node.ctx, ast.Load):
+                    _refuse(self._module, f"{ast.unparse(node)} is bound twice")
+                return self._imported(symbol.module, node.attr)
         return self.generic_visit(node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         node.name = ast.unparse(self._renamed(node.name))
-        self._members = _variables(node.body) + _definitions(node.body)
+        outer, self._members = self._members, _variables(node.body) + _definitions(node.body)
+        self._check_members(node)
         self.generic_visit(node)
-        self._members = ()
+        self._members = outer
         return node
 
+    def _check_members(self, node: ast.ClassDef) -> None:
+        """Until a member is bound, its name still means the global."""
+        unbound = set(self._members)
+        for statement in node.body:
+            for each in _in_scope([statement]):
+                if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load) and each.id in unbound:
+                    _refuse(self._module, f"{each.id} is both a global and a member of {node.name}")
+            unbound -= {*_variables([statement]), *_definitions([statement])}
+
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.name = ast.unparse(self._renamed(node.name))
         if "micropython.asm_thumb" in map(ast.unparse, node.decorator_list):
             return node
-        node.name = ast.unparse(self._renamed(node.name))
         node.decorator_list = list(map(self.visit, node.decorator_list))
         with self._parameters_scope(node.args, node.body):
             node.body = list(map(self.visit, node.body))
@@ -237,6 +291,10 @@ class _Linker(ast.NodeTransformer):
 
 def is_for_types(node: ast.AST) -> TypeGuard[ast.If]:
     return isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+
+
+def _refuse(module: str, cause: str) -> NoReturn:
+    raise ValueError(f"{module} cannot be linked: {cause}")
 
 
 def _walk(nodes: Iterable[ast.AST]) -> list[ast.AST]:
@@ -272,22 +330,48 @@ def _with_builtins(body: list[ast.stmt]) -> list[ast.stmt]:
     return [ast.ImportFrom("builtins", [ast.alias(name)], 0) for name in sorted(names)] + body
 
 
-def _without_unused(body: list[ast.stmt], kept: Collection[str]) -> list[ast.stmt]:
+def _attributes(nodes: Iterable[ast.AST]) -> set[str]:
+    names = set()
+    for node in nodes:
+        match node:
+            case ast.Attribute(attr=name):
+                names.add(name)
+            case ast.Call(ast.Name(function), [_, ast.Constant(str(name)), *_]) if function in _BY_NAME:
+                names.add(name)
+    return names
+
+
+def _only_binds(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return all(ast.unparse(each).startswith(_PURE_DECORATORS) for each in statement.decorator_list)
+    if isinstance(statement, ast.Assign):
+        effects = [
+            node for node in ast.walk(statement) if isinstance(node, ast.Call | ast.Subscript | ast.Attribute)
+        ]
+        return all(isinstance(getattr(node, "ctx", None), ast.Load) or _is_const(node) for node in effects)
+    return isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def _is_const(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node.func) == "const"
+
+
+def _without_unused(body: list[ast.stmt], kept: Collection[str], used_apart: set[str]) -> list[ast.stmt]:
     """Each pass drops the globals and the members of classes that nothing names. That may free more."""
     nodes = _walk(body)
     read = [node for node in nodes if not isinstance(getattr(node, "ctx", None), ast.Store)]
     names = {*kept, *(node.id for node in read if isinstance(node, ast.Name))}
-    members = names | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    members = names | used_apart | _attributes(nodes)
     members |= {
         node.name for node in nodes if isinstance(node, ast.FunctionDef) and node.name.startswith("__")
     }
 
     def is_used(statement: ast.stmt, used: set[str]) -> bool:
         bound = _variables([statement]) + _definitions([statement])
-        return not bound or any(name in used for name in bound)
+        return not _only_binds(statement) or any(name in used for name in bound)
 
     body = [statement for statement in body if is_used(statement, names)]
     for definition in body:
         if isinstance(definition, ast.ClassDef):
             definition.body = [each for each in definition.body if is_used(each, members)] or [ast.Pass()]
-    return body if len(_walk(body)) == len(nodes) else _without_unused(body, kept)
+    return body if len(_walk(body)) == len(nodes) else _without_unused(body, kept, used_apart)
