@@ -218,6 +218,36 @@ def test_a_store_that_no_tool_has_given_the_time_has_no_counter():
     assert not store.commission(0) and not store.next_counter()
 
 
+def test_a_clock_beyond_the_counters_range_is_refused_and_does_no_harm():
+    device = NorDevice(8)
+    store = opened(device)
+    assert store.commission(1_800_000_000) and (before := store.next_counter())
+    assert not opened(device).commission(2_850_000_000)  # in 2060
+    assert before < opened(device).next_counter() < before + 100
+
+
+def test_the_counter_stops_at_the_end_of_its_range():
+    store = opened(NorDevice(8))
+    assert store.commission(1_735_689_600 + (1 << 30) - 10) and store.next_counter()
+    store.clock.seconds += 60
+    assert not store.next_counter()
+
+
+@pytest.mark.parametrize("has_energy", [True, False])
+def test_counters_rise_across_a_deep_sleep_though_the_boards_clock_is_the_slower(has_energy):
+    device = NorDevice(8)
+    assert opened(device).commission(1_800_000_000)
+    board = SimpleNamespace(random=bytes, ticks_ms=lambda: 0, clock_s=lambda: 0)
+    clock, affords = Clock(board), [True]
+    store = Store(board, device.storage(100_000), clock, b"a model!", lambda count: affords[0], False)
+    for _ in range(1000):
+        clock.seconds += 1
+        before = store.next_counter()
+    board.clock_s, affords[0] = lambda: 970, has_energy
+    is_warm = store.suspend()
+    assert is_warm == has_energy and opened(device, is_warm, 980).next_counter() > before
+
+
 def test_a_device_that_writes_whole_pages_is_given_them():
     device = NorDevice(8)
     write = device.writeblocks

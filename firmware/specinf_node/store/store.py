@@ -60,6 +60,7 @@ _DRIFT_S = const(3600)  # between the ledgers that only correct the clock's offs
 _LONGEST_LEASE_S = const(2048)
 _UNIX_2025_S = 1_735_689_600  # a base is in seconds since then, so counters last until 2059
 _LEAST_BASE = const(1 << 24)  # a lower one is not from a tool
+_LAST_COUNTER = 0xFFFFFFFF
 
 
 class Store:
@@ -82,7 +83,7 @@ class Store:
         self._clock = clock
         self._digest = digest
         self._affords = affords
-        self._random = board.random
+        self._board = board
         self._counter = 0
 
         ledger = self._load()
@@ -131,6 +132,18 @@ class Store:
         self.changed = False
         self.begun = True
         return True
+
+    def suspend(self) -> bool:
+        """Before a deep sleep. False if the next boot's clock could start behind this one's.
+
+        Asleep, the board's clock keeps the time, and it may have run slower than the node's while awake.
+        """
+        lead_s = self._clock.seconds - self._board.clock_s() & NUMBER_MASK
+        if not self.begun or not 0 < lead_s - self._lead_s & NUMBER_MASK < _LIFE_S:
+            return self.begun
+        self._lead_s = lead_s
+        self.changed = True
+        return self.commit()
 
     def append(self, number: int, data: "bytes | bytearray", start: int, length: int) -> bool:
         """False if it has to wait: for energy, for room, or for the schedule of wear."""
@@ -189,6 +202,8 @@ class Store:
 
     def commission(self, unix_s: int) -> bool:
         """For a tool, whose power pays: make nonces new, even after an erasure. False if that has failed."""
+        if unix_s - _UNIX_2025_S > NUMBER_MASK:
+            return False
         self._affords = lambda count: True
         self._epoch = unix_s - _UNIX_2025_S & NUMBER_MASK
         self._clock.update()
@@ -198,7 +213,7 @@ class Store:
         return self.commit() and self.has_counter()
 
     def has_counter(self) -> bool:
-        return self._base >= _LEAST_BASE
+        return _LEAST_BASE <= self._base <= NUMBER_MASK
 
     def next_counter(self) -> int:
         """A number above all that came before, in any boot; or 0 for now."""
@@ -210,7 +225,7 @@ class Store:
             if not self.commit():
                 return 0
         first = 4 * self._base + 2 * (seconds - self._based_s)
-        if self._counter > first:
+        if self._counter > first or first >= _LAST_COUNTER:
             return 0
         self._counter = max(first, self._counter + 1)
         return self._counter
@@ -228,7 +243,7 @@ class Store:
         if len(ledger.blocks) > 1:
             ledger.drop(len(ledger.blocks) - 1)
         if not self.begun:
-            self._clock.boot_id = self._random(BOOT_ID_BYTES)
+            self._clock.boot_id = self._board.random(BOOT_ID_BYTES)
             self.begun = True
 
     def _load(self) -> "tuple[int, ...]":

@@ -197,7 +197,7 @@ class Loop:
         self.gate.save(self._retained)
         rest = self.clock.seconds & _REST_MASK if self.store else min(self._lost_asleep, _REST_MASK)
         counts = _COLD * self.uplink.cold | self._silent_turns
-        if self.store and not self.store.begun:
+        if self.store and not self.store.suspend():
             counts = _COLD
         retained.save(self.board, self._retained, rest << _REST_SHIFT | counts)
 
