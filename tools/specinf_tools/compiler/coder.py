@@ -25,9 +25,10 @@ _STATE = bytearray({memory.size})
 @micropython.viper
 def code(level: int, layer: int, ring, first: int, out, start: int, limit: int) -> int:
     memory = ptr32(_STATE)
-    slots = int(len(ring))
-    for frame in range({memory.frames}):
-        memory[frame] = int(ptr8(ring[(first + frame) % slots])) - int(memory)
+    if not layer:
+        slots = int(len(ring))
+        for frame in range({memory.frames}):
+            memory[frame] = int(ptr8(ring[(first + frame) % slots])) - int(memory)
     memory[{memory.bounds} // 4] = start
     memory[{memory.bounds} // 4 + 1] = limit
     _run(_ENTRIES[level][layer], _MEMORY, _STATE, out)

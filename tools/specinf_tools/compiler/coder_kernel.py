@@ -8,6 +8,8 @@ For each pass the kernel takes three steps:
     code_values  gives the range coder, for each block, a zero, a first magnitude with its sign, or one more
                  bit of a magnitude that is known already
 
+A window of one frame needs no sum, so unless they are predicted its values are coded where they lie.
+
 The range coder keeps an interval, LOW and SPAN. A symbol narrows it to that symbol's share, by the odds of a
 context that the block's activity so far selects. Whenever SPAN gets too small, LOW's top byte is written
 out, and a carry ripples back through the bytes before it.
@@ -40,6 +42,7 @@ END = 0xFFFFFFFF
 
 BLOCK_BYTES = 2 * AREA
 CONTEXT_BYTES = 2 * CONTEXT_SIZE
+_ODDS_AT = 2 * len(RISE)  # in the tables
 
 PASSES_SLOT, MEMORY_SLOT, OUT_SLOT, PASS_SLOT, START_SLOT, POSITION_SLOT, LIMIT_SLOT, COUNT_SLOT = (
     SP[4 * word] for word in range(8)
@@ -47,7 +50,7 @@ PASSES_SLOT, MEMORY_SLOT, OUT_SLOT, PASS_SLOT, START_SLOT, POSITION_SLOT, LIMIT_
 LOW, SPAN = REGISTERS[:2]  # the range coder's state, kept through every pass
 WORK = REGISTERS[2:]
 # Their names while values are coded. Any step may spoil CONTEXT and SCRATCH, and a call spoils LR.
-VALUES, ACTIVITY, COUNTER, SHIFT, RISES, ODDS, NEIGHBOUR, VALUE, MAGNITUDE, CONTEXT, SCRATCH = WORK[:-1]
+VALUES, ACTIVITY, COUNTER, SQUARE_SHIFT, RISES, ODDS, WORD, VALUE, MAGNITUDE, CONTEXT, SCRATCH = WORK[:-1]
 
 
 @dataclass(frozen=True)
@@ -86,10 +89,16 @@ def coder_kernel(codec: Codec) -> bytes:
         asm.start_layer()
         next_pass = asm.place()
         asm.fetch_pass(finish)
+        if asm.terms == 1:
+            asm.tst(WORD, PREDICTED)
+            with asm.unless("ne"):
+                asm.point_at_coefficient()
+                asm.code_values(BLOCK_BYTES, next_pass)
+        asm.str_(WORD, PASS_SLOT)
         asm.gather()
         asm.predict()
-        asm.code_values()
-        asm.b(next_pass)
+        asm.point_at_gathered()
+        asm.code_values(2, next_pass)
         asm.shift_out_routine(overflow)
         asm.place(finish)
         asm.finish_layer()
@@ -109,16 +118,15 @@ class _CoderAssembler(Assembler):
         self.layout = layout
         self.memory = Memory.of(layout)
         self.terms = layout.frames + (layout.mean.size > 0)  # of the sum that gives a value
-        self.shift_out, self.rises, self.odds = Label(), Label(), Label()
+        self.shift_out, self.rises = Label(), Label()
 
     def tables(self, odds: np.ndarray) -> None:
         basis = self.layout.basis
         if self.layout.mean.size:
             basis = np.column_stack([basis, -(2**TIME_BITS) * (np.arange(len(basis)) == 0)])
-        self.data((RISE * CONTEXT_BYTES).astype("<u2").tobytes(), self.rises)
-        # One label serves these three, since the later ones could be out of reach.
-        tables = np.concatenate([odds, basis, self.layout.mean], axis=None)
-        self.data(tables.astype("<i2").tobytes(), self.odds)
+        # One label serves them all, since the later ones could be out of reach.
+        tables = np.concatenate([RISE * CONTEXT_BYTES, odds, basis, self.layout.mean], axis=None)
+        self.data(tables.astype("<i2").tobytes(), self.rises)
 
     def start_layer(self) -> None:
         passes, memory, out, layer = R0, R1, R2, R3
@@ -144,17 +152,28 @@ class _CoderAssembler(Assembler):
         self.mov(SPAN, 1 << RANGE_BITS)
 
     def point_at_basis(self, pointer: Register) -> None:
-        self.adr(pointer, self.odds)
-        self.add(pointer, pointer, CONTEXTS * CONTEXT_BYTES)
+        self.adr(pointer, self.rises)
+        self.add(pointer, pointer, _ODDS_AT + CONTEXTS * CONTEXT_BYTES)
 
     def fetch_pass(self, finish: Label) -> None:
-        pointer, word = WORK[:2]
-        self.ldr(pointer, PASSES_SLOT)
-        self.ldr(word, pointer.post(4))
-        self.cmp(word, 0)
+        self.ldr(SCRATCH, PASSES_SLOT)
+        self.ldr(WORD, SCRATCH.post(4))
+        self.cmp(WORD, 0)
         self.b(finish, "lt")
-        self.str_(pointer, PASSES_SLOT)
-        self.str_(word, PASS_SLOT)
+        self.str_(SCRATCH, PASSES_SLOT)
+
+    def point_at_coefficient(self) -> None:
+        self.ldr(ACTIVITY, MEMORY_SLOT)
+        self.ldr(VALUES, ACTIVITY[0])
+        self.add(VALUES, VALUES, ACTIVITY)
+        self.ubfx(SCRATCH, WORD, *FREQUENCY)
+        self.add(VALUES, VALUES, SCRATCH << 1)
+        self.add_field(VALUES, WORD, CHANNEL, self.layout.blocks * BLOCK_BYTES)
+
+    def point_at_gathered(self) -> None:
+        self.ldr(WORD, PASS_SLOT)
+        self.ldr(ACTIVITY, MEMORY_SLOT)
+        self.add(VALUES, ACTIVITY, self.memory.values)
 
     def gather(self) -> None:
         """Sum the pass's coefficient of every frame, weighted, for a tile of blocks at a time."""
@@ -223,68 +242,86 @@ class _CoderAssembler(Assembler):
                     subtract(1, columns, columns)
             subtract(columns - 1, 1, 1)
 
-    def code_values(self) -> None:
-        """Most values are zero, and take the straight way through."""
-        nonzero, refine, coded, done = Label(), Label(), Label(), Label()
+    def code_values(self, stride: int, done: Label) -> None:
+        """VALUES lie `stride` bytes apart, and ACTIVITY starts at the memory.
+
+        Most values are zero, and take the straight way through. A square tells so without regard to sign.
+        """
+        nonzero, refine, coded, too_narrow = Label(), Label(), Label(), Label()
         self.start_values()
-        with self.repeat(self.layout.blocks, COUNTER):
-            self.ldrb(CONTEXT, ACTIVITY.post(1))
-            self.add(CONTEXT, CONTEXT, NEIGHBOUR)
-            self.ldrh(CONTEXT, RISES[CONTEXT << 1])
-            self.add(CONTEXT, CONTEXT, ODDS)
-            self.mov(SPAN, SPAN.lsr(ODDS_BITS))
-            self.ldrsh(VALUE, VALUES.post(2))
-            self.eor(MAGNITUDE, VALUE, VALUE >> 31)
-            self.sub(MAGNITUDE, MAGNITUDE, VALUE >> 31)
-            self.lsrs(MAGNITUDE, MAGNITUDE, SHIFT)
-            self.b(nonzero, "ne")
-            self.mov(NEIGHBOUR, 0)
-            self.ldrh(SCRATCH, CONTEXT[2])
-            self.mul(SPAN, SPAN, SCRATCH)
-            self.place(coded)
-            self.widen()
+        next_block = self.place()
+        self.ldrb(CONTEXT, ACTIVITY.post(1))
+        with_activity = self.place()
+        self.ldrh(CONTEXT, RISES[CONTEXT << 1])
+        self.mov(SPAN, SPAN.lsr(ODDS_BITS))
+        self.ldrsh(VALUE, VALUES.post(stride))
+        self.mul(MAGNITUDE, VALUE, VALUE)
+        self.lsrs(MAGNITUDE, MAGNITUDE, SQUARE_SHIFT)
+        self.b(nonzero, "ne")
+        self.ldrh(SCRATCH, ODDS[CONTEXT])
+        self.mul(SPAN, SPAN, SCRATCH)
+        self.cmp(SPAN, 1 << LEAST_RANGE_BITS)
+        self.b(too_narrow, "lt")
+        widened = self.place()
+        self.subs(COUNTER, COUNTER, 1)
+        self.b(next_block, "ne")
         self.b(done)
 
+        self.place(too_narrow)
+        self.bl(self.shift_out)
+        self.b(widened)
+
         self.place(nonzero)
-        self.ldr(SCRATCH, PASS_SLOT)
-        self.ands(SCRATCH, SCRATCH, FIRST_VISIT)
+        self.add(CONTEXT, CONTEXT, ODDS)
+        self.eor(MAGNITUDE, VALUE, VALUE >> 31)
+        self.sub(MAGNITUDE, MAGNITUDE, VALUE >> 31)
+        self.mov(SCRATCH, SQUARE_SHIFT >> 1)
+        self.lsrs(MAGNITUDE, MAGNITUDE, SCRATCH)
+        self.tst(WORD, FIRST_VISIT)
         with self.unless("ne"):
             self.cmp(MAGNITUDE, 1)
             self.b(refine, "ne")
         self.code_new_value()
-        self.mov(NEIGHBOUR, NEIGHBOUR_ACTIVITY)
-        self.b(coded)
+        self.place(coded)
+        self.widen()
+        self.subs(COUNTER, COUNTER, 1)
+        self.b(done, "eq")
+        self.ldrb(CONTEXT, ACTIVITY.post(1))
+        self.add(CONTEXT, CONTEXT, NEIGHBOUR_ACTIVITY)
+        self.b(with_activity)
 
         self.place(refine)
         self.code_next_bit()
-        self.mov(NEIGHBOUR, NEIGHBOUR_ACTIVITY)
         self.b(coded)
-        self.place(done)
 
     def start_values(self) -> None:
-        word, blocks = VALUE, self.layout.blocks
-        self.ldr(word, PASS_SLOT)
-        self.ldr(ACTIVITY, MEMORY_SLOT)
-        self.add(VALUES, ACTIVITY, self.memory.values)
+        """ODDS is left at the second of a distribution's entries, which is a zero's share."""
+        blocks = self.layout.blocks
         self.add(ACTIVITY, ACTIVITY, self.memory.activity)
-        self.add_field(ACTIVITY, word, CHANNEL, blocks)
-        self.add_field(ACTIVITY, word, TIME, self.layout.channels * blocks)
-        self.ubfx(SHIFT, word, *PLANE)
+        self.add_field(ACTIVITY, WORD, CHANNEL, blocks)
+        if self.layout.frames > 1:
+            self.add_field(ACTIVITY, WORD, TIME, self.layout.channels * blocks)
+        self.ubfx(SQUARE_SHIFT, WORD, *PLANE)
+        self.add(SQUARE_SHIFT, SQUARE_SHIFT, SQUARE_SHIFT)
         self.adr(RISES, self.rises)
-        self.adr(ODDS, self.odds)
-        self.add_field(ODDS, word, PRIOR, CONTEXT_BYTES)
-        self.ands(SCRATCH, word, FIRST_VISIT)
+        self.add(ODDS, RISES, _ODDS_AT + 2)
+        self.add_field(ODDS, WORD, PRIOR, CONTEXT_BYTES)
+        self.tst(WORD, FIRST_VISIT)
         with self.unless("eq"):
             self.add(ODDS, ODDS, 2 * LENGTH_ODDS)
-        self.mov(NEIGHBOUR, 0)
+        self.mov(COUNTER, blocks)
 
     def code_new_value(self) -> None:
         """Its length, and then its bits at even odds, with the sign in place of the leading one."""
-        length = NEIGHBOUR
+        length = LR
         self.clz(length, MAGNITUDE)
         self.rsb(length, length, 32)
         self.narrow(length)
-        self.widen()
+        self.cmp(SPAN, 1 << LEAST_RANGE_BITS)
+        with self.unless("ge"):
+            self.bl(self.shift_out)
+            self.clz(length, MAGNITUDE)  # again, since the call has spoilt it
+            self.rsb(length, length, 32)
         self.lsrs(SPAN, SPAN, length)
         self.cmp(VALUE, 0)
         with self.unless("lt"):
@@ -308,8 +345,8 @@ class _CoderAssembler(Assembler):
         """Take a symbol's share of a range that is already divided by the odds' total."""
         below, share = SCRATCH, CONTEXT
         self.add(CONTEXT, CONTEXT, symbol << 1)
-        self.ldrh(below, CONTEXT[0])
-        self.ldrh(share, CONTEXT[2])
+        self.ldrh(below, CONTEXT[-2])
+        self.ldrh(share, CONTEXT[0])
         self.sub(share, share, below)
         self.mla(LOW, SPAN, below, LOW)
         self.mul(SPAN, SPAN, share)
@@ -344,7 +381,7 @@ class _CoderAssembler(Assembler):
         self.bx(LR)
 
     def finish_layer(self) -> None:
-        """TensorInfo with the fewest bytes that, followed by zeros, lie within the range."""
+        """End with the fewest bytes that, followed by zeros, lie within the range."""
         end, below, start, stop, byte = WORK[:5]
         self.add(end, LOW, SPAN)
         self.sub(below, LOW, 1)
