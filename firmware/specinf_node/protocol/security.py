@@ -24,12 +24,17 @@ _HAS_HEADER = const(0x40)
 
 @micropython.viper
 def _xor(target: ptr8, at: int, source: ptr8, start: int, count: int) -> int:
-    """Returns zero only if the two were equal, and takes the same time either way."""
+    """At most a block. Returns zero only if the two were equal, and takes the same time either way."""
+    if count > _BLOCK:
+        count = _BLOCK
     difference = 0
-    for index in range(count):
-        byte = target[at + index] ^ source[start + index]
-        target[at + index] = byte
+    while count:
+        byte = target[at] ^ source[start]
+        target[at] = byte
         difference |= byte
+        at += 1
+        start += 1
+        count -= 1
     return difference
 
 
@@ -43,43 +48,47 @@ class Ccm:
         self._encrypt = aes(key, _ECB).encrypt
         self._mac = bytearray(_BLOCK)
         self._pad = bytearray(_BLOCK)
+        self._block = bytearray(_BLOCK)  # flags, the nonce, and a length or a block's number
 
     def seal(self, data: bytearray, header: int, stop: int) -> None:
         """Encrypt `data[header:stop]`, and put after it a tag that covers the header too."""
+        copy(self._block, 1, self.nonce, 0, _NONCE_BYTES)
         self._authenticate(data, header, stop)
         self._crypt(data, header, stop)
         copy(data, stop, self._mac, 0, self._tag_bytes)
 
     def open(self, data: bytearray, header: int, stop: int) -> bool:
         """Decrypt `data[header:stop]`, and say whether the tag after it is right."""
+        copy(self._block, 1, self.nonce, 0, _NONCE_BYTES)
         self._crypt(data, header, stop)
         self._authenticate(data, header, stop)
         return not _xor(self._mac, 0, data, stop, self._tag_bytes)
 
     def _authenticate(self, data: bytearray, header: int, stop: int) -> None:
-        mac = self._mac
-        self._encrypt_nonce(self._mac_flags | (_HAS_HEADER if header else 0), stop - header, mac)
+        encrypt, block, mac = self._encrypt, self._block, self._mac
+        block[0] = self._mac_flags | (_HAS_HEADER if header else 0)
+        block[15] = stop - header
+        encrypt(block, mac)
         if header:
             mac[1] ^= header
             _xor(mac, 2, data, 0, header)
-            self._encrypt(mac, mac)
+            encrypt(mac, mac)
         for at in range(header, stop, _BLOCK):
-            _xor(mac, 0, data, at, min(stop - at, _BLOCK))
-            self._encrypt(mac, mac)
-        self._encrypt_nonce(_COUNTER_FLAGS, 0, self._pad)
+            _xor(mac, 0, data, at, stop - at)
+            encrypt(mac, mac)
+        block[0] = _COUNTER_FLAGS
+        block[15] = 0
+        encrypt(block, self._pad)
         _xor(mac, 0, self._pad, 0, TAG_BYTES)
 
     def _crypt(self, data: bytearray, start: int, stop: int) -> None:
+        encrypt, block, pad = self._encrypt, self._block, self._pad
+        block[0] = _COUNTER_FLAGS
+        block[15] = 0
         for at in range(start, stop, _BLOCK):
-            self._encrypt_nonce(_COUNTER_FLAGS, (at - start) // _BLOCK + 1, self._pad)
-            _xor(data, at, self._pad, 0, min(stop - at, _BLOCK))
-
-    def _encrypt_nonce(self, flags: int, number: int, block: bytearray) -> None:
-        block[0] = flags
-        copy(block, 1, self.nonce, 0, _NONCE_BYTES)
-        block[14] = 0
-        block[15] = number
-        self._encrypt(block, block)
+            block[15] += 1
+            encrypt(block, pad)
+            _xor(data, at, pad, 0, stop - at)
 
 
 def encrypted(aes: "type[Aes]", key: bytes, block: bytes) -> bytearray:

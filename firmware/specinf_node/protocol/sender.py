@@ -89,7 +89,7 @@ class LayerSender:
         self._sent = 0
         self._length = -1
         kept = window >= self.oldest and layer < self._coder.layer_count(self.level)
-        if kept and self._gate.affords_layer(self._board.millivolts()):
+        if kept and (self._gate.steady or self._gate.affords_layer(self._board.millivolts())):
             slot = window % len(self._ring)
             self._length = self._coder.encode(window, self._ring, slot, self.level, layer, self._payload, 0)
         if self._length < 0:
@@ -101,7 +101,9 @@ class LayerSender:
 
     def _send_payload(self) -> None:
         body = self._uplink.body
-        count = min(self._length - self._sent, packets.MAX_PAYLOAD)
+        count = self._length - self._sent
+        if count > packets.MAX_PAYLOAD:
+            count = packets.MAX_PAYLOAD
         body[0] = packets.LAYER | self._layer
         body[1] = self._window & 255
         at = 2

@@ -20,6 +20,7 @@ from struct import pack
 from specinf_node.compat import const, ticks_diff
 from specinf_node.protocol import packets, wire
 from specinf_node.protocol.packets import HELLO, STATUS
+from specinf_node.protocol.wire import gather, salt_of, unframe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ class Uplink:
         self.accepted = self.on_air = False  # the state, for those who ask at every step
         self.cold = True  # whether no host has yet learnt that the node lost power or was reset
         self.zones = b""  # that a watching node ignores
+        self.ready = False  # whether `flush` has agreed, and would again without writing anything
         self.written = 0  # of the line on its way out
 
         self._board = board
@@ -94,7 +96,7 @@ class Uplink:
         self._line = bytearray(wire.MAX_LINE)
         self._length = 0
         self._inbox = bytearray(_INBOX_BYTES)
-        self._filled = 0
+        self._filled = 0  # or 0 once all of it has been read
         self._cursor = array("i", (0, wire.INVALID))
         self._escaped = bytearray(2 * _REQUEST_ROOM)
 
@@ -113,18 +115,9 @@ class Uplink:
 
     def receive(self) -> int:
         """The kind of the next packet that has come from the session's host, or 0."""
-        reads = _READS_AT_ONCE
-        while True:
-            if self._cursor[0] == self._filled:
-                self._cursor[0] = 0
-                self._filled = reads and self._link.readinto(self._inbox)
-                if not self._filled:
-                    return 0
-                reads -= 1
-            length = wire.gather(self._inbox, self._filled, self._cursor, self._escaped, 2 * _REQUEST_ROOM)
-            kind = length and self._take(length)
-            if kind:
-                return kind
+        if not self._filled:
+            self._filled = self._link.readinto(self._inbox)
+        return self._filled and self._take_lines()
 
     def flush(self) -> bool:
         """Write what the link will take. True if the caller may now send a packet over the connection."""
@@ -135,7 +128,8 @@ class Uplink:
                     return False
                 self.written = self._length = 0
             if not self._due:
-                return self.accepted or self._state == _GREETED
+                self.ready = self.accepted or self._state == _GREETED
+                return self.ready
             if self._due == HELLO:
                 self._send_hello()
             else:
@@ -156,6 +150,7 @@ class Uplink:
         if self.on_air:
             self.send_body(stop)
         else:
+            self.ready = False
             self._length = self.channel.frame(body, stop, self._line)
 
     def send_with(self, kind: int, count: int, tail: "bytes | bytearray", tail_bytes: int) -> None:
@@ -169,6 +164,7 @@ class Uplink:
         if self.on_air and self._broadcaster:
             self._broadcaster.send(self.body, count)
         else:
+            self.ready = False
             self._length = self.channel.frame(self.body, count, self._line)
 
     def _move(self, event: int) -> None:
@@ -177,6 +173,7 @@ class Uplink:
         self._due = due or self._due
         self.accepted = state == _ACCEPTED
         self.on_air = state == _ON_AIR
+        self.ready = False
 
     def _send_hello(self) -> None:
         self._nonce = self._nonce or self._new_nonce()
@@ -211,12 +208,25 @@ class Uplink:
         numbers[4] = self._clock.ms
         self.send_body(wire.copy(body, packets.pack(body, at, numbers, 5), self.zones, 0, len(self.zones)))
 
+    def _take_lines(self) -> int:
+        cursor = self._cursor
+        reads = _READS_AT_ONCE
+        while self._filled:
+            length = gather(self._inbox, self._filled, cursor, self._escaped, 2 * _REQUEST_ROOM)
+            if cursor[0] == self._filled:
+                cursor[0] = self._filled = 0
+            if length and (kind := self._take(length)):
+                return kind
+            if not self._filled and (reads := reads - 1):
+                self._filled = self._link.readinto(self._inbox)
+        return 0
+
     def _take(self, length: int) -> int:
         body = self.body
-        count = wire.unframe(self._escaped, length, body, _REQUEST_ROOM)
+        count = unframe(self._escaped, length, body, _REQUEST_ROOM)
         if count < 0:
             return 0
-        salt = wire.salt_of(body, count)
+        salt = salt_of(body, count)
         if salt == packets.OPEN_SALT:
             if body[0] == packets.KNOCK:
                 self._move(_AFRESH)

@@ -45,8 +45,10 @@ _fill_crc_table(_CRC_TABLE)
 def checksum(data: ptr8, count: int) -> int:
     table = ptr32(_CRC_TABLE)
     crc = _CRC_START
-    for index in range(count):
+    index = 0
+    while index < count:  # in viper, quicker than `for`
         crc = crc >> 8 ^ table[(crc ^ data[index]) & 255]
+        index += 1
     return crc
 
 
@@ -57,15 +59,18 @@ def frame(body: ptr8, count: int, check: int, line: ptr8) -> int:
     body[count + 1] = check >> 8 & 255
     body[count + 2] = check >> 16
     line[0] = START
+    count += CHECKSUM_BYTES
     at = 1
-    for index in range(count + CHECKSUM_BYTES):
+    index = 0
+    while index < count:
         byte = body[index] ^ _WHITENING
-        if byte <= _ESCAPE or byte == END:
+        if byte <= END and (byte <= _ESCAPE or byte == END):  # most bytes take one comparison
             line[at] = _ESCAPE
             at += 1
             byte ^= _ESCAPED
         line[at] = byte
         at += 1
+        index += 1
     line[at] = END
     return at + 1
 
@@ -115,14 +120,23 @@ def unframe(escaped: ptr8, length: int, body: ptr8, room: int) -> int:
     return count - CHECKSUM_BYTES
 
 
-def salt_of(body: bytearray, count: int) -> int:
+@micropython.viper
+def salt_of(body: ptr8, count: int) -> int:
     """The salt that an unframed body was sent with. Corruption makes it a number that nobody uses."""
-    return checksum(body, count) ^ body[count] ^ body[count + 1] << 8 ^ body[count + 2] << 16
+    return int(checksum(body, count)) ^ body[count] ^ body[count + 1] << 8 ^ body[count + 2] << 16
 
 
 @micropython.viper
 def copy(target: ptr8, at: int, source: ptr8, start: int, count: int) -> int:
     """A slice assignment that allocates nothing. Returns where it ends in `target`."""
+    while count > 3:
+        target[at] = source[start]
+        target[at + 1] = source[start + 1]
+        target[at + 2] = source[start + 2]
+        target[at + 3] = source[start + 3]
+        at += 4
+        start += 4
+        count -= 4
     for index in range(count):
         target[at + index] = source[start + index]
     return at + count

@@ -10,7 +10,7 @@ comparison.
 """
 
 from array import array
-from struct import pack, pack_into
+from struct import pack_into
 
 from specinf_node.compat import const
 from specinf_node.protocol import packets
@@ -57,7 +57,9 @@ class Outbox:
             self.rewind()
             self._entries.pop(0)
             self.count_lost(_STORED_ENTRIES, 1)
-        self._entries.append(pack(ENTRY_HEAD, *self._head(kind, seconds, ms, serial)) + contents)
+        head = bytearray(ENTRY_HEAD_BYTES)
+        self._write_head(head, 0, kind, seconds, ms, serial)
+        self._entries.append(bytes(head + contents))
         self.has_entries = True
 
     def add_picture(
@@ -143,12 +145,13 @@ class Outbox:
         self._tag = numbers[0] = self.receipts % TAGS * TAGS + (self._tag + 1) % TAGS
         numbers[1] = self._clock.seconds
         numbers[2] = self._clock.ms
-        self._told_entries = numbers[3] = min(self.lost[0], _MOST_LOST)
-        self._told_pictures = numbers[4] = min(self.lost[1], _MOST_LOST)
+        lost = self.lost
+        self._told_entries = numbers[3] = lost[0] and min(lost[0], _MOST_LOST)
+        self._told_pictures = numbers[4] = lost[1] and min(lost[1], _MOST_LOST)
         body[0] = packets.BATCH
         at = packets.pack(body, 1, numbers, 5)
         self._extent = 0
-        if self._is_stored(_STORED_ENTRIES):
+        if self.has_entries and self._is_stored(_STORED_ENTRIES):
             at = self._pack_stored(_STORED_ENTRIES, at)
         elif self.has_entries:
             at = self._pack_entries(at)
@@ -170,10 +173,11 @@ class Outbox:
         self.in_flight = False
         self.receipts += 1
         store = self._store
-        self.lost[0] -= self._told_entries
-        self.lost[1] -= self._told_pictures
-        if store and (self._told_entries or self._told_pictures):
-            store.changed = True
+        if self._told_entries or self._told_pictures:
+            self.lost[0] -= self._told_entries
+            self.lost[1] -= self._told_pictures
+            if store:
+                store.changed = True
         if self._source == _ENTRIES:
             del self._entries[: self._extent]
         elif self._source == _PICTURE:
@@ -216,19 +220,16 @@ class Outbox:
         """Put the picture's next entry in the uplink's body, and give its length."""
         body = self._uplink.body
         offset = self._picture_at
-        count = min(self._picture_stop - offset, packets.PIECE_BYTES)
-        kind = packets.PIECE if offset + count < self._picture_stop else packets.LAST_PIECE
+        count = self._picture_stop - offset
+        kind = packets.LAST_PIECE
+        if count > packets.PIECE_BYTES:
+            count = packets.PIECE_BYTES
+            kind = packets.PIECE
         seconds, ms = self._picture_time
-        pack_into(ENTRY_HEAD, body, at, *self._head(kind | self._picture_flag, seconds, ms, offset))
+        self._write_head(body, at, kind | self._picture_flag, seconds, ms, offset)
         return copy(body, at + ENTRY_HEAD_BYTES, self.picture, offset, count) - at
 
-    def _head(self, kind: int, seconds: int, ms: int, serial: int) -> "tuple[int, bytes, int, int, int, int]":
+    def _write_head(self, buffer: bytearray, at: int, kind: int, seconds: int, ms: int, serial: int) -> None:
         clock = self._clock
-        return (
-            kind | (packets.DATED if clock.dated else 0),
-            clock.boot_id,
-            seconds,
-            ms,
-            clock.offset_s,
-            serial,
-        )
+        kind |= packets.DATED if clock.dated else 0
+        pack_into(ENTRY_HEAD, buffer, at, kind, clock.boot_id, seconds, ms, clock.offset_s, serial)

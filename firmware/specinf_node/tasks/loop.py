@@ -64,6 +64,8 @@ class Loop:
         self._slept_s = -1  # in the deep sleep before this boot, if that is known
         self._lost_asleep = 0
         self._retained = bytearray(retained.RETAINED_BYTES)
+        # MicroPython seeks a method among all of a node's attributes first. These serve every packet.
+        self._bound_obey, self._bound_send_next = self._obey, self._send_next
         self._resume()
 
     def run(self) -> None:
@@ -85,11 +87,11 @@ class Loop:
         kind = uplink.receive()
         if kind:
             self._silent_turns = 0
-            self._obey(kind, uplink.numbers[0])
+            self._bound_obey(kind, uplink.numbers[0])
             return True
         written = uplink.written
-        if uplink.flush():
-            if self._send_next():
+        if uplink.ready or uplink.flush():
+            if self._bound_send_next():
                 return True
         elif uplink.blocked() and uplink.written != written:
             return True

@@ -131,18 +131,24 @@ class Reporter(Loop):
 
     def _listen(self, patience_ms: int) -> bool:
         """Serve until nothing is awaited or a silence lasts too long. False if a repeat could help."""
-        ticks_ms = self.board.ticks_ms
-        self.uplink.flush()  # a first write may block while the radio connects, and that is not silence
-        busy_at = ticks_ms()
+        uplink = self.uplink
+        uplink.flush()  # a first write may block while the radio connects, and that is not silence
+        silent_at = None
         while True:
-            left_ms = patience_ms - ticks_diff(ticks_ms(), busy_at) if self._awaits_host() else 0
-            if self.step(left_ms + _BATCH_MS if self.outbox.in_flight and patience_ms else left_ms):
-                self.uplink.flush()
-                busy_at = ticks_ms()
-            elif not self._awaits_host():
+            while Loop.step(self, 0):  # quicker to find than `self.step`
+                silent_at = None
+                if not uplink.ready:
+                    uplink.flush()
+            if not self._awaits_host():
                 return True
-            elif left_ms <= (-_BATCH_MS if self.outbox.in_flight and patience_ms else 0):
+            left_ms = patience_ms + _BATCH_MS if self.outbox.in_flight and patience_ms else patience_ms
+            if silent_at is None:
+                silent_at = self.board.ticks_ms()
+            else:
+                left_ms -= ticks_diff(self.board.ticks_ms(), silent_at)
+            if left_ms <= 0:
                 return self._may_leave()
+            uplink.wait(left_ms)
 
     def _expects_reply(self) -> bool:
         """Whether anything is owed that the host must acknowledge."""

@@ -11,7 +11,6 @@ from specinf_node.clock import between
 from specinf_node.compat import const, heap_lock, heap_unlock, ticks_add, ticks_diff
 from specinf_node.energy.watching import EMPTY, OCCUPIED, UNSURE
 from specinf_node.protocol import packets
-from specinf_node.tasks.loop import Loop
 from specinf_node.tasks.reporting import BATCHES, NO_WINDOW, Reporter
 from specinf_node.vision.network import CERTAIN
 from specinf_node.vision.picture import PictureCoder
@@ -325,6 +324,8 @@ class WatchingNode(Reporter):
     def _may_send_batch(self) -> bool:
         if self._batches_left <= 0:
             return False
+        if self.gate.steady:
+            return self.outbox.has_entries or self.outbox.has_pictures
         if not self.outbox.has_entries:
             return self._may_send_picture()
         return self._batches_left == BATCHES or self.gate.affords_packet(self.board.millivolts())
@@ -365,7 +366,7 @@ class WatchingNode(Reporter):
         if (outbox.has_entries or outbox.has_pictures) and not outbox.in_flight and self._may_send_batch():
             self._send_batch()
             return True
-        return self._on_offer != NO_WINDOW and Loop._send_next(self)
+        return self._on_offer != NO_WINDOW and self._sender.send_next()
 
     def _send_news(self) -> bool:
         uplink = self.uplink

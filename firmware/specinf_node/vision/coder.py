@@ -38,7 +38,10 @@ class LayerCoder:
             self._window = window
             self._level = level
             self._next_layer = 0
-        limit = min(limit, start + self.capacity, len(out))
+        if limit > start + self.capacity:  # `min` would cost as much as the rest of this method
+            limit = start + self.capacity
+        if limit > len(out):
+            limit = len(out)
         while True:
             stop = self._kernel.code(level, self._next_layer, ring, first, out, start, limit)
             self._next_layer = self._next_layer + 1 if stop >= 0 else 0
