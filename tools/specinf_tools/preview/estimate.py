@@ -2,13 +2,15 @@
 
 The network's kernels have exact counts in the model's manifest. The other steps' figures, which include the
 interpreter's share, were fitted by least squares to the emulated node's counts on the validation scenes.
-`bench watch --emulate` prints the fit, and a test holds the estimate to the emulator's count.
+Layers, passes and bytes rise too nearly together for a fit to tell them apart, so theirs come from a profile.
+`bench watch --emulate` prints a fit of all of them, and a test holds the estimate to the emulator's count.
 """
 
 from array import array
 from collections import Counter
 from collections.abc import Sequence
 
+from specinf_host.codec import Codec
 from specinf_host.model import Model
 from specinf_host.model.scan import Scanner
 from specinf_host.simulation.desktop_model import DesktopModel
@@ -18,18 +20,19 @@ from specinf_node.vision import scanner
 Step = str | tuple[int, int]
 
 STEP_INSTRUCTIONS = {
-    "frame": 99_300,
-    "differing cell": 79,
-    "search for regions": 44_700,
-    "region": 9_760,
-    "mark": 7_860,
-    "window": 14_100,
-    "transform": 105_000,
-    "layer": 22_300,
-    "subject": 31_200,
-    "request": 57_800,
-    "packet": 58_600,
-    "byte": 173,
+    "frame": 101_500,
+    "differing cell": 97,
+    "search for regions": 29_900,
+    "region": 10_500,
+    "mark": 7_580,
+    "window": 77_300,
+    "transform": 51_700,
+    "layer": 6_000,
+    "pass": 260,  # of the coder, over one bit plane of one subband
+    "subject": 39_700,
+    "request": 27_400,
+    "packet": 58_300,
+    "byte": 100,
 }
 
 
@@ -40,7 +43,7 @@ class TalliedModel(DesktopModel):
         super().__init__(model)
         self.steps: Counter[Step] = Counter()
         self.SCANNER = _TalliedScanner(self)
-        self.CODER = _TalliedCoder(self)
+        self.CODER = _TalliedCoder(self, Codec.load(model))
 
     def transform(self, level: int, pixels: bytearray, coefficients: "array[int]") -> None:
         self.steps.update([(level, 0), "transform"])
@@ -82,8 +85,10 @@ class _TalliedScanner(Scanner):
 
 
 class _TalliedCoder:
-    def __init__(self, model: TalliedModel) -> None:
+    def __init__(self, model: TalliedModel, codec: Codec) -> None:
         self._model, self._coder = model, model.CODER
+        schedules = [plan.schedule for plan in codec.plans]
+        self._passes = [[len(each.passes.plane[layer]) for layer in each.layers] for each in schedules]
         self.CAPACITY, self.LAYERS = self._coder.CAPACITY, self._coder.LAYERS
 
     def code(
@@ -96,5 +101,5 @@ class _TalliedCoder:
         start: int,
         limit: int,
     ) -> int:
-        self._model.steps["layer"] += 1
+        self._model.steps.update({"layer": 1, "pass": self._passes[level][layer]})
         return self._coder.code(level, layer, ring, first, out, start, limit)
