@@ -4,6 +4,7 @@ from array import array
 
 from specinf_node.compat import const
 from specinf_node.protocol import packets
+from specinf_node.protocol.packets import LAYER, MAX_PAYLOAD
 from specinf_node.protocol.wire import copy
 
 TYPE_CHECKING = False
@@ -39,7 +40,7 @@ class LayerSender:
         self._ring = ring
         self._asks = array("i", bytearray(4 * _ASK * packets.MAX_ASKS))
         self._asks_end = 0
-        self._payload = bytearray(min(coder.capacity, packets.MAX_PAYLOAD * packets.LAST_PART))
+        self._payload = bytearray(min(coder.capacity, MAX_PAYLOAD * packets.LAST_PART))
         self._window = self._layer = self._sent = self._length = 0  # of the layer in `_payload`
 
     def ask(self, window: int, first: int, stop: int) -> None:
@@ -102,15 +103,15 @@ class LayerSender:
     def _send_payload(self) -> None:
         body = self._uplink.body
         count = self._length - self._sent
-        if count > packets.MAX_PAYLOAD:
-            count = packets.MAX_PAYLOAD
-        body[0] = packets.LAYER | self._layer
+        if count > MAX_PAYLOAD:
+            count = MAX_PAYLOAD
+        body[0] = LAYER | self._layer
         body[1] = self._window & 255
         at = 2
         if count < self._length:
             last = self._sent + count == self._length
             body[0] = packets.PART | self._layer
-            body[2] = self._sent // packets.MAX_PAYLOAD | (packets.LAST_PART if last else 0)
+            body[2] = self._sent // MAX_PAYLOAD | (packets.LAST_PART if last else 0)
             at = 3
         self._uplink.send_body(copy(body, at, self._payload, self._sent, count))
         self._sent += count

@@ -14,12 +14,12 @@ connection but keeps its session, in which it then broadcasts.
 There is no queue of packets. Callers keep what they owe, and make the next packet when `flush` agrees.
 """
 
+import struct
 from array import array
-from struct import pack
 
 from specinf_node.compat import const, ticks_diff
 from specinf_node.protocol import packets, wire
-from specinf_node.protocol.packets import HELLO, STATUS
+from specinf_node.protocol.packets import ENOUGH, HELLO, NOTED, OPEN_SALT, STATUS, pack, unpack
 from specinf_node.protocol.wire import gather, salt_of, unframe
 
 TYPE_CHECKING = False
@@ -56,14 +56,14 @@ _BLOCKED_POLL_MS = const(5)  # a link says when something arrives, but not when 
 
 # The numbers in each request.
 _NUMBERS = {
-    packets.NOTED: 2,
+    NOTED: 2,
     packets.HEARD: 1,
     packets.MORE: 3,
-    packets.ENOUGH: 1,
+    ENOUGH: 1,
     packets.RECEIPT: 1,
     packets.LOOK: 0,
 }
-_OPEN = wire.Channel(packets.OPEN_SALT)
+_OPEN = wire.Channel(OPEN_SALT)
 
 
 class Uplink:
@@ -146,7 +146,7 @@ class Uplink:
         """Send the first `count` of `numbers`."""
         body = self.body
         body[0] = kind
-        stop = packets.pack(body, 1, self.numbers, count)
+        stop = pack(body, 1, self.numbers, count)
         if self.on_air:
             self.send_body(stop)
         else:
@@ -157,7 +157,7 @@ class Uplink:
         """As `send`, and then the start of `tail`."""
         body = self.body
         body[0] = kind
-        self.send_body(wire.copy(body, packets.pack(body, 1, self.numbers, count), tail, 0, tail_bytes))
+        self.send_body(wire.copy(body, pack(body, 1, self.numbers, count), tail, 0, tail_bytes))
 
     def send_body(self, count: int) -> None:
         """On the air it leaves at once, and otherwise at the next `flush`."""
@@ -187,9 +187,9 @@ class Uplink:
     def _new_nonce(self) -> bytes:
         """It comes from the boot's id and a count, so it is new even if chance repeats."""
         self._nonces += 1
-        block = self._clock.boot_id + pack("<I", self._nonces) + self._board.random(4)
+        block = self._clock.boot_id + struct.pack("<I", self._nonces) + self._board.random(4)
         if not self._key:
-            return pack("<I", wire.checksum(block, len(block))) + block[-4:]
+            return struct.pack("<I", wire.checksum(block, len(block))) + block[-4:]
         from specinf_node.protocol.security import encrypted
 
         return bytes(encrypted(self._board.aes, self._key, block)[: packets.NONCE_BYTES])
@@ -206,7 +206,7 @@ class Uplink:
         self._clock.update()
         numbers[3] = self._clock.seconds
         numbers[4] = self._clock.ms
-        self.send_body(wire.copy(body, packets.pack(body, at, numbers, 5), self.zones, 0, len(self.zones)))
+        self.send_body(wire.copy(body, pack(body, at, numbers, 5), self.zones, 0, len(self.zones)))
 
     def _take_lines(self) -> int:
         cursor = self._cursor
@@ -227,7 +227,7 @@ class Uplink:
         if count < 0:
             return 0
         salt = salt_of(body, count)
-        if salt == packets.OPEN_SALT:
+        if salt == OPEN_SALT:
             if body[0] == packets.KNOCK:
                 self._move(_AFRESH)
         elif salt == self.channel.salt:
@@ -243,12 +243,12 @@ class Uplink:
         if kind not in _NUMBERS:
             return 0
         numbers[1] = -1  # the label of an ENOUGH that has none
-        stop = packets.unpack(body, 1, count, numbers, _NUMBERS[kind])
-        if kind == packets.ENOUGH and stop < count:
-            stop = packets.unpack(body, 1, count, numbers, 3)
+        stop = unpack(body, 1, count, numbers, _NUMBERS[kind])
+        if kind == ENOUGH and stop < count:
+            stop = unpack(body, 1, count, numbers, 3)
         if stop != count:
             return 0
-        if kind == packets.NOTED:
+        if kind == NOTED:
             self._move(_NOTED)
             self.cold = False
             if numbers[1] and ticks_diff(self._board.ticks_ms(), self._welcomed_at) < _FRESH_MS:

@@ -14,7 +14,17 @@ from struct import pack_into
 
 from specinf_node.compat import const
 from specinf_node.protocol import packets
-from specinf_node.protocol.packets import ENTRY_HEAD, ENTRY_HEAD_BYTES, TAGS
+from specinf_node.protocol.packets import (
+    BATCH,
+    DATED,
+    ENTRY_HEAD,
+    ENTRY_HEAD_BYTES,
+    LAST_PIECE,
+    PIECE,
+    PIECE_BYTES,
+    TAGS,
+    pack,
+)
 from specinf_node.protocol.wire import copy
 
 TYPE_CHECKING = False
@@ -148,8 +158,8 @@ class Outbox:
         lost = self.lost
         self._told_entries = numbers[3] = lost[0] and min(lost[0], _MOST_LOST)
         self._told_pictures = numbers[4] = lost[1] and min(lost[1], _MOST_LOST)
-        body[0] = packets.BATCH
-        at = packets.pack(body, 1, numbers, 5)
+        body[0] = BATCH
+        at = pack(body, 1, numbers, 5)
         self._extent = 0
         if self.has_entries and self._is_stored(_STORED_ENTRIES):
             at = self._pack_stored(_STORED_ENTRIES, at)
@@ -221,15 +231,15 @@ class Outbox:
         body = self._uplink.body
         offset = self._picture_at
         count = self._picture_stop - offset
-        kind = packets.LAST_PIECE
-        if count > packets.PIECE_BYTES:
-            count = packets.PIECE_BYTES
-            kind = packets.PIECE
+        kind = LAST_PIECE
+        if count > PIECE_BYTES:
+            count = PIECE_BYTES
+            kind = PIECE
         seconds, ms = self._picture_time
         self._write_head(body, at, kind | self._picture_flag, seconds, ms, offset)
         return copy(body, at + ENTRY_HEAD_BYTES, self.picture, offset, count) - at
 
     def _write_head(self, buffer: bytearray, at: int, kind: int, seconds: int, ms: int, serial: int) -> None:
         clock = self._clock
-        kind |= packets.DATED if clock.dated else 0
+        kind |= DATED if clock.dated else 0
         pack_into(ENTRY_HEAD, buffer, at, kind, clock.boot_id, seconds, ms, clock.offset_s, serial)

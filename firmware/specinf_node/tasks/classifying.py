@@ -3,6 +3,7 @@
 from specinf_node.compat import const, heap_lock, heap_unlock, ticks_add, ticks_diff
 from specinf_node.protocol import packets
 from specinf_node.protocol.backlog import Backlog
+from specinf_node.protocol.packets import RESULT, fill_result
 from specinf_node.tasks.loop import Loop
 from specinf_node.tasks.reporting import BATCHES, NO_WINDOW, Reporter
 from specinf_node.vision.scene import SceneWatch
@@ -99,7 +100,7 @@ class Node(Reporter):
             while gate.deepen(network):
                 network.deepen(coefficients)
             layers_kept = gate.listen_ms and 1
-        count = packets.fill_result(
+        count = fill_result(
             uplink.numbers,
             self.captures,
             network.label,
@@ -112,7 +113,7 @@ class Node(Reporter):
             layers_kept,
         )
         if send:
-            uplink.send(packets.RESULT, count)
+            uplink.send(RESULT, count)
         return True
 
     def take_frame(self) -> bool:
@@ -208,7 +209,7 @@ class Node(Reporter):
     def _send_news(self) -> bool:
         if self._result_due:  # it is still in the uplink's numbers
             self._result_due = False
-            self.uplink.send(packets.RESULT, packets.RESULT_NUMBERS)
+            self.uplink.send(RESULT, packets.RESULT_NUMBERS)
         elif self._progress_due:
             self._send_progress()
         else:

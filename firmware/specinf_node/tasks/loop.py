@@ -5,6 +5,7 @@ from array import array
 from specinf_node.clock import Clock
 from specinf_node.compat import const, heap_lock, heap_unlock, ticks_add, ticks_diff
 from specinf_node.protocol import packets
+from specinf_node.protocol.packets import ENOUGH, MORE, WELCOME
 from specinf_node.protocol.sender import LayerSender
 from specinf_node.protocol.uplink import Uplink
 from specinf_node.tasks import retained
@@ -100,11 +101,11 @@ class Loop:
         return False
 
     def _obey(self, kind: int, window: int) -> None:
-        if kind == packets.MORE:
+        if kind == MORE:
             self._sender.ask(window, self.uplink.numbers[1], self.uplink.numbers[2])
-        elif kind == packets.ENOUGH:
+        elif kind == ENOUGH:
             self._sender.forget(window)
-        elif kind == packets.WELCOME:
+        elif kind == WELCOME:
             self._sender.forget_all()
 
     def _send_next(self) -> bool:

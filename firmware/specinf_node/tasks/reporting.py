@@ -10,6 +10,7 @@ stored too, and the node connects now and then to have it confirmed.
 
 from specinf_node.compat import const, ticks_diff
 from specinf_node.protocol import packets
+from specinf_node.protocol.packets import NOTED, RECEIPT
 from specinf_node.store.outbox import Outbox
 from specinf_node.tasks.loop import Loop
 from specinf_node.vision.network import Network
@@ -180,11 +181,11 @@ class Reporter(Loop):
         self._sender.newest = self.captures - 1
 
     def _obey(self, kind: int, window: int) -> None:
-        if kind == packets.RECEIPT:
+        if kind == RECEIPT:
             self.outbox.take_receipt(window)
             if not self.outbox.receipts % _BATCHES_TO_FEED:
                 self.feed_watchdog()
-        elif kind == packets.NOTED:
+        elif kind == NOTED:
             self.outbox.rewind(bool(window))
         else:
             Loop._obey(self, kind, window)

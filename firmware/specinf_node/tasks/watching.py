@@ -11,6 +11,7 @@ from specinf_node.clock import between
 from specinf_node.compat import const, heap_lock, heap_unlock, ticks_add, ticks_diff
 from specinf_node.energy.watching import EMPTY, OCCUPIED, UNSURE
 from specinf_node.protocol import packets
+from specinf_node.protocol.packets import ENOUGH, LOOK, NOTED
 from specinf_node.tasks.reporting import BATCHES, NO_WINDOW, Reporter
 from specinf_node.vision.network import CERTAIN
 from specinf_node.vision.picture import PictureCoder
@@ -343,13 +344,13 @@ class WatchingNode(Reporter):
 
     def _obey(self, kind: int, window: int) -> None:
         numbers = self.uplink.numbers
-        if kind == packets.ENOUGH and window == self._on_offer:
+        if kind == ENOUGH and window == self._on_offer:
             self._on_offer = NO_WINDOW
             if 0 <= numbers[1] < self.model.CLASSES:
                 self.watcher.overrule(numbers[1], min(numbers[2], CERTAIN))
-        elif kind == packets.LOOK:
+        elif kind == LOOK:
             self._picture_asked = True
-        elif kind == packets.NOTED:
+        elif kind == NOTED:
             self._due |= _RESULT * (self._on_offer != NO_WINDOW)
             if window:
                 self._heartbeat_s = 0  # a new host learns what is there
