@@ -175,7 +175,7 @@ def test_faults_power_cuts_and_host_restarts_give_no_wrong_or_double_commit(mode
 
 
 @pytest.mark.parametrize(
-    ("key", "most"), [(None, [157, 98, 99, 138, 15.6]), (KEY, [367, 159, 173, 351, 43.4])]
+    ("key", "most"), [(None, [153, 91, 87, 114, 14.9]), (KEY, [345, 137, 142, 252, 35.1])]
 )
 def test_the_protocol_costs_no_more_instructions_than_it_did(key, most):
     thousands = [cost.instructions / 1000 for cost in measure(key).values()]

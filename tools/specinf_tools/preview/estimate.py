@@ -20,18 +20,18 @@ from specinf_node.vision import scanner
 Step = str | tuple[int, int]
 
 STEP_INSTRUCTIONS = {
-    "frame": 101_500,
-    "differing cell": 97,
-    "search for regions": 29_900,
-    "region": 10_500,
-    "mark": 7_580,
-    "window": 77_300,
-    "transform": 51_700,
+    "frame": 102_000,
+    "differing cell": 116,
+    "search for regions": 30_400,
+    "region": 9_780,
+    "mark": 4_800,
+    "window": 78_200,
+    "transform": 53_200,
     "layer": 6_000,
     "pass": 260,  # of the coder, over one bit plane of one subband
-    "subject": 39_700,
-    "request": 27_400,
-    "packet": 58_300,
+    "subject": 40_200,
+    "request": 22_600,
+    "packet": 56_600,
     "byte": 100,
 }
 
