@@ -149,8 +149,8 @@ class _Linker(ast.NodeTransformer):
             if not imports and not isinstance(statement, ast.FunctionDef | ast.ClassDef):
                 for name in _definitions([statement]):
                     _refuse(module, f"{name} is bound inside another statement")
-            bound = imports or dict.fromkeys(_variables([statement]) + _definitions([statement]), statement)
-            for name, meaning in bound.items():
+            for name in imports or _variables([statement]) + _definitions([statement]):
+                meaning = imports.get(name, statement)
                 if meanings.setdefault(name, meaning) != meaning:
                     _refuse(module, f"{name} is bound twice")
 
