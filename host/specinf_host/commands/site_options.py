@@ -43,7 +43,7 @@ _OPTIONS = (
     click.option(
         "--starter/--no-starter",
         default=None,
-        help="Whether a small capacitor starts the node [if it helps].",
+        help="A small capacitor to start on [if it helps; replay --capacitor adds none].",
     ),
     click.option(
         "--trigger/--no-trigger", default=None, help="Whether a motion sensor wakes the node [if one can]."

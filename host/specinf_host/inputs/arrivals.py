@@ -22,6 +22,7 @@ WORKING_WEEK_DAYS = 5  # a table this long or longer repeats by whole weeks
 
 _START = re.compile(r"(dt)?start\w*|begin\w*|arriv\w+|entry|from|in")
 _END = re.compile(r"(dt)?end\w{0,3}|stop\w*|left|leave|depart\w+|exit|until|to|out")
+_BODY_LENGTH = re.compile(r"(?i)length.*(?<![a-z:])[cm]?m(?![a-z:])")  # the animal's own, unlike hh:mm
 _STATE_NAMES = ("state", "occupancy", "occupied", "presence", "present", "motion", "pir")
 _PRESENT = ("on", "true", "yes", "occupied", "detected", "present", "home", "open")
 _ABSENT = ("off", "false", "no", "unoccupied", "vacant", "empty", "clear", "absent", "away", "closed")
@@ -137,7 +138,7 @@ def _start_and_end(table: Table) -> tuple[list[TimeField], bool]:
 def _lengths(table: Table, unit: str | None) -> tuple[int, np.ndarray]:
     """The column of the visits' lengths and their seconds, which are NaN if there is none."""
     column = table.find(*timestamps.LENGTH_NAMES)
-    if column is None or re.search(r"\b[cm]?m\b(?!:)", table.names[column]):  # the animal's own length
+    if column is None or _BODY_LENGTH.search(table.names[column]):
         return 0, np.full(len(table), np.nan)
     unit = timestamps.unit_in(table.names[column]) or unit
     return column, timestamps.read_seconds(table, column, unit, gaps=True)

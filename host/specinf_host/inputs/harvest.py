@@ -84,7 +84,8 @@ def logs_changes(table: Table) -> bool:
 
 def read_values(
     table: Table, others: list[int], column: str | None, unit_name: str | None, load_ohms: float | None
-) -> tuple[np.ndarray, str]:
+) -> tuple[np.ndarray, str, int]:
+    """The values, their quantity and their column."""
     units = {index: unit for index in others if (unit := _unit_of(table, index))}
     unit = Unit.named_in(unit_name) if unit_name else None
     if unit_name and (unit is None or unit.quantity not in QUANTITIES):
@@ -107,16 +108,16 @@ def read_values(
     if unit.quantity == "W/m2" and (values > MAX_IRRADIANCE).any():
         raise table.error(int(np.nanargmax(values)), index, "is brighter than the sun: check it and its unit")
     if unit.quantity != "V":
-        return values, unit.quantity
+        return values, unit.quantity, index
     if load_ohms:
-        return values**2 / load_ohms, "W"
+        return values**2 / load_ohms, "W", index
     currents = [other for other in units if units[other].quantity == "A"]
     if len(currents) != 1:
         raise UserError(
             f"{table.path} has volts in {table.title(index)}: add --load-ohms, the resistance that they "
             "were measured across, or keep one column of current with its unit in the header"
         )
-    return values * table.numbers(currents[0], gaps=True) * units[currents[0]].scale, "W"
+    return values * table.numbers(currents[0], gaps=True) * units[currents[0]].scale, "W", index
 
 
 def _unit_of(table: Table, column: int) -> Unit | None:

@@ -10,7 +10,7 @@ from specinf_host.errors import UserError
 from specinf_host.inputs.harvest import logs_changes, of_one_sensor, read_values
 from specinf_host.inputs.tables import Table, parse_table, read_text
 from specinf_host.inputs.timestamps import DAY_S, read_regular_times
-from specinf_host.inputs.weather import read_weather, site_ahead_s, sunlight_table, weather_kind
+from specinf_host.inputs.weather import on_site_clock, read_weather, sunlight_table, weather_kind
 
 UNDATED_DAY = date(2024, 1, 1)
 GAP_STEPS = 2.5  # a pause longer than this many of the usual steps is a gap
@@ -28,7 +28,7 @@ class Trace:
     gaps_s: tuple[tuple[float, float], ...] = ()  # start and end
     clock_s: float = 0  # the time of day at which it starts
     first_day: date | None = None  # if its rows have dates
-    utc_offset_s: float | None = None  # of its clock, if its rows give that
+    utc_offset_s: float | None = None  # of its clock, if its file gives that
 
     @classmethod
     def load(
@@ -52,11 +52,11 @@ class Trace:
         others = [index for index in range(len(table.names)) if index not in time_columns]
         if not others:
             raise UserError(f"{path} has nothing but times: give it a column of light or power")
-        values, quantity = read_values(table, others, column, unit, load_ohms)
-        if not on_clock:
+        values, quantity, index = read_values(table, others, column, unit, load_ohms)
+        if on_clock:
+            times_s, offset_s = on_site_clock(text, table.names[index], times_s, offset_s)
+        else:
             times_s = times_s - times_s.min()
-        elif offset_s is None:
-            times_s = times_s + site_ahead_s(text)
         times_s, values = _in_order(table, time_columns[0], times_s, values)
         trace = cls._of(path, times_s, values, quantity, pauses_are_gaps=not logs_changes(table))
         return replace(trace, utc_offset_s=offset_s)

@@ -27,11 +27,12 @@ _SECTION = (
     r"(?sm)(?:latitude,longitude,|location_id,|Latitude \(decimal).*?"
     r"^([^\n]*(?:\(W/m²\)|,G\w?\(\w\)).*?)(?:\n\n(?:time,|location_id,|[A-Z][\w()]*:)|\Z)"
 )
-# The longitude, where Open-Meteo's or NASA POWER's header says that the rows keep to UTC.
-_IN_UTC = (
-    r"latitude,longitude,.*\n[^,]*,([-\d.]+),[^,]*,0,GMT,"
-    r"|-BEGIN HEADER-(?s:.*) in UTC(?s:.*)Longitude:? +([-\d.]+)"
+# The site, in the headers of those two services that give plain tables.
+_OPEN_METEO = re.compile(
+    r"(?:location_id\W)?latitude\Wlongitude\W.*\n"
+    r".*?[,;\t](?P<longitude>[-\d.]+)[,;\t][^,;\t]*[,;\t](?P<offset_s>-?\d+)[,;\t](?P<zone>[A-Za-z][\w/]*)"
 )
+_NASA_IN_UTC = re.compile(r"(?is)-BEGIN HEADER-.* in UTC.*?longitude:? +([-\d.]+)")
 
 
 def weather_kind(text: str) -> str | None:
@@ -45,10 +46,27 @@ def sunlight_table(text: str) -> str:
     return "\n" * text.count("\n", 0, found.start(1)) + found[1] if found else text
 
 
-def site_ahead_s(text: str) -> int:
-    """The whole hours by which a site's day leads a service's rows, if those keep to UTC."""
-    found = re.match(_IN_UTC, text[:_SIGNATURE_CHARACTERS])
-    return HOUR_S * int(float(found[1] or found[2]) / _DEGREES_AN_HOUR) if found else 0
+def on_site_clock(
+    text: str, column: str, times_s: np.ndarray, offset_s: float | None
+) -> tuple[np.ndarray, float | None]:
+    """The start of each row's span, and the clock's offset from UTC, as a service's header implies them."""
+    start, longitude = text[:_SIGNATURE_CHARACTERS], None
+    if site := _OPEN_METEO.match(start):
+        if "(W/m²)" in column and "_instant" not in column:  # the mean of the step before the row's time
+            times_s = times_s - np.median(np.abs(np.diff(times_s)))
+        if offset_s is None and site["zone"] not in ("GMT", "UTC"):
+            return times_s, int(site["offset_s"])
+        longitude = site["longitude"]
+    elif site := _NASA_IN_UTC.match(start):
+        longitude = site[1]
+    if longitude is None or offset_s is not None:
+        return times_s, offset_s
+    offset_s = _zone_s(float(longitude))
+    return times_s + offset_s, offset_s
+
+
+def _zone_s(longitude: float) -> int:
+    return HOUR_S * round(longitude / _DEGREES_AN_HOUR)
 
 
 def read_weather(path: Path, text: str, kind: str) -> tuple[np.ndarray, np.ndarray]:
@@ -91,4 +109,4 @@ def _rows(text: str, kind: str) -> tuple[pd.DataFrame, float]:
         case _:
             rows, site = iotools.read_pvgis_hourly(io.StringIO(text), form)
     longitude = site["inputs"].get("location", site["inputs"])["longitude"]
-    return rows, HOUR_S * round(longitude / _DEGREES_AN_HOUR)  # PVGIS keeps to UTC
+    return rows, _zone_s(longitude)  # PVGIS keeps to UTC

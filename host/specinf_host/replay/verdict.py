@@ -16,6 +16,8 @@ FULL_SUN_W_M2 = 1000
 HARVESTER_MOST_W = 0.5  # what a BQ25570 takes in
 SAG_VOLTS = 0.05  # that a capacitor's resistance may cost under the heaviest load
 LEAST_SUPERCAPACITOR_F = 0.01
+SWITCH_OHMS = 47  # between a starter and the main capacitor
+STARTER_MOST_OHMS = 1  # an empty main capacitor draws 80 mA from it, which must not brown the node out
 
 
 @dataclass(frozen=True)
@@ -101,9 +103,9 @@ def _panel(deployment: Deployment) -> str:
     )
 
 
-def _capacitor(deployment: Deployment, capacitor_f: float) -> str:
+def _capacitor(deployment: Deployment, capacitor_f: float, most_ohms: float = np.inf) -> str:
     profile = deployment.profile
-    most_ohms = SAG_VOLTS * profile.off_volts / deployment.true_costs.watts(profile.peak_mw)
+    most_ohms = min(most_ohms, SAG_VOLTS * profile.off_volts / deployment.true_costs.watts(profile.peak_mw))
     return (
         f"a {'super' * (capacitor_f >= LEAST_SUPERCAPACITOR_F)}capacitor of "
         f"{wording.with_prefix(capacitor_f, 'F')} for {profile.full_volts + 0.5:g} V or more, "
@@ -114,9 +116,9 @@ def _capacitor(deployment: Deployment, capacitor_f: float) -> str:
 def _starter(deployment: Deployment) -> str:
     profile = deployment.profile
     return (
-        f"{_capacitor(deployment, profile.starter_f)}; and a P-channel MOSFET and a voltage detector of "
-        f"{profile.join_volts:g} V and {profile.detector_ua:g} µA, which join the two capacitors. "
-        "You can leave these out if you charge the large capacitor before you put it up"
+        f"{_capacitor(deployment, profile.starter_f, STARTER_MOST_OHMS)}; and a P-channel MOSFET, "
+        f"{SWITCH_OHMS} Ω and a voltage detector of {profile.detector_ua:g} µA, which join the two "
+        f"capacitors at {profile.join_volts:g} V. `docs/builds.md` shows how, but nobody has built it yet"
     )
 
 

@@ -29,6 +29,10 @@ PARTLY_WORKS = 0.5
 NEARLY_BEST = 0.85  # of what the largest parts would give; advice aims at that, or halfway there if more
 ADVICE_REPLAYS = 2
 LEAST_GAIN = 0.04  # in the two shares together, that is worth a change of parts
+ASSUMES_STARTER = (
+    "These figures need a starter: a second, small capacitor and a switch. "
+    "`--no-starter` gives those for one capacitor, and `--charged` those for one that you charge first."
+)
 
 
 class VisitStudy:
@@ -63,8 +67,9 @@ class VisitStudy:
     def with_suited_parts(self, keep_capacitor: bool = False) -> "VisitStudy":
         now = self.deployment
         capacitors_f = [now.capacitor_f] if keep_capacitor else capacitors_up_to(now.profile)
+        starter = bool(self._starter) if keep_capacitor else self._starter  # add nothing to a user's parts
         [estimate] = sizing.best_for_each_panel(
-            now, self.site, self.views, [now.panel_cm2], capacitors_f, [now.period_s], self._starter
+            now, self.site, self.views, [now.panel_cm2], capacitors_f, [now.period_s], starter
         )
         return VisitStudy(estimate.deployment, self.site, self.views, self._starter)
 
@@ -82,7 +87,7 @@ class VisitStudy:
             shares = map(wording.percent, (summary.found, summary.false_alarms))
             caught = f"{summary.caught:,} of {summary.visits:,}"
             rows.append([self.policy_name(summary.policy), caught, delay, *shares, f"{summary.looks:,}"])
-        most = sizing.in_light(self.site, after_s=summaries[0].started_s)
+        most = sizing.bound(self.site, summaries[0].started_s)
         caught = f"{round(most.caught * summaries[0].visits):,} of {summaries[0].visits:,}"
         return rows + [["any schedule, at most", caught, "", wording.percent(most.found), "", ""]] * (
             len(rows) > 2
@@ -109,6 +114,7 @@ class VisitStudy:
             headline += ", while there is light"
         works = worse >= WORKS and not stale
         findings = [*catches(summary), life(self.deployment, watch.history), *self._misses(watch)]
+        findings += [ASSUMES_STARTER] * self.deployment.starter
         chosen, advice = self.deployment, []
         if works:
             advice = ["The parts need no change." + self._saving(shares)]
@@ -192,7 +198,7 @@ class VisitStudy:
                 f"it catches {share_words(fit.shares)}."
             )
             console.print(f"In its hardest week, from {wording.day(deployment.trace, fit.week_start_s)}:")
-        console.print("\n".join(catches(fit.summary)), end="\n\n")
+        console.print("\n".join(catches(fit.summary) + [ASSUMES_STARTER] * deployment.starter), end="\n\n")
         print_parts(shopping_list(deployment, self.model, self.site.conditions.trigger))
 
     def fit_fields(self, fit: Fit) -> dict[str, Any]:

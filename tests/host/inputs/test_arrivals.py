@@ -57,6 +57,7 @@ def table(tmp_path):
         ["started_at,ended_at", *(f"{unix(9)},{unix(9, 10)}",) * 2, f"{unix(13)},{unix(13, 30)}"],
         ["time,duration", "2024-03-04 09:00,10 min", "2024-03-04 13:00,30 min", "Total,40 min"],
         ["time,length (mm:ss)", "2024-03-04 09:00,10:00", "2024-03-04 13:00,30:00"],
+        ["time,length (hh:mm)", "2024-03-04 09:00,00:10", "2024-03-04 13:00,00:30"],
         ["time,motion", "09:00,on", "09:10,off", "13:00,on", "13:30,off"],
         ["time,state", "09:00,home", "09:10,Work", "13:00,home", "13:30,not_home"],
         ["start,end", "9:00 AM,9:10 AM", "1:00 PM,1:30 PM"],
@@ -100,6 +101,11 @@ def test_a_bare_time_is_a_short_visit_that_keeps_its_time_of_day_and_repeats(tab
 def test_a_cameras_burst_is_one_visit_at_the_time_of_its_photographs(table, header, row):
     arrivals = Arrivals.load(table(header, *map(row.format, ["00", "01", "02"])), light())
     assert arrivals.spans_s.tolist() == [[HOUR, HOUR + 32]]
+
+
+def test_a_duration_in_m_is_not_taken_for_metres(table):
+    with pytest.raises(UserError, match="--time-unit"):
+        Arrivals.load(table("time,duration (m)", "2024-03-04 09:00,10", "2024-03-04 13:00,30"), light())
 
 
 def test_the_end_of_one_visit_can_show_that_days_come_first(table):

@@ -10,6 +10,7 @@ import pvlib
 import pytest
 
 from specinf_host.errors import UserError
+from specinf_host.inputs.arrivals import Arrivals
 from specinf_host.inputs.trace import Trace
 
 HOURS = [datetime(2023, 5, 2) + timedelta(hours=hour) for hour in range(48)]
@@ -34,6 +35,23 @@ def rows(spelling, hours=HOURS, sun=SUN):
     return [moment.strftime(spelling).format(value) for moment, value in zip(hours, sun, strict=True)]
 
 
+def later(hours):
+    return [moment + timedelta(hours=hours) for moment in HOURS]
+
+
+def open_meteo(site, hours, column="shortwave_radiation"):
+    """It gives the mean of the hour before each row's time, unless the column is an instant's."""
+    return [
+        "latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation",
+        site,
+        "",
+        f"time,direct_radiation (W/m²),{column} (W/m²)",
+        *rows("%Y-%m-%dT%H:%M,7,{}", later(hours)),
+    ]
+
+
+MADRID = "40.1,-3.2,650.0,7200,Europe/Madrid,GMT+2"
+SYDNEY = open_meteo("-33.9,151.2,20.0,0,GMT,GMT", -9)
 SERVICES = {
     "NASA POWER": [
         "-BEGIN HEADER-",
@@ -45,23 +63,20 @@ SERVICES = {
         "YEAR,MO,DY,HR,T2M,ALLSKY_SFC_SW_DWN",
         *rows("%Y,%m,%d,%H,11.5,{}"),
     ],
-    "Open-Meteo": [
-        "latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation",
-        "40.1,-3.2,650.0,7200,Europe/Madrid,CEST",
-        "",
-        "time,direct_radiation (W/m²),shortwave_radiation (W/m²)",
-        *rows("%Y-%m-%dT%H:%M,7,{}"),
+    "NASA POWER in UTC": [
+        "-BEGIN HEADER-",
+        "Dates (month/day/year): 05/02/2023 through 05/04/2023 in UTC",
+        "Location: latitude  41.9   longitude -87.6 ",
+        "ALLSKY_SFC_SW_DWN     All Sky Surface Shortwave Downward Irradiance (Wh/m^2)",
+        "-END HEADER-",
+        "YEAR,MO,DY,HR,ALLSKY_SFC_SW_DWN",
+        *rows("%Y,%m,%d,%H,{}", later(6)),
     ],
-    "Open-Meteo in GMT, far to the east, with a daily table too": [
-        "latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation",
-        "-33.9,151.2,20.0,0,GMT,GMT",
-        "",
-        "time,shortwave_radiation (W/m²)",
-        *rows("%Y-%m-%dT%H:%M,{}", [moment - timedelta(hours=10) for moment in HOURS]),
-        "",
-        "time,sunshine_duration (s)",
-        "2023-05-02,30000.5",
-    ],
+    "Open-Meteo": open_meteo(MADRID, 1),
+    "Open-Meteo's instants": open_meteo(MADRID, 0, "shortwave_radiation_instant"),
+    "Open-Meteo in UTC": open_meteo("41.9,-87.6,180.0,0,UTC,UTC", 7),
+    "Open-Meteo in GMT, with a daily table": [*SYDNEY, "", "time,sunshine_duration (s)", "2023-05-02,300.5"],
+    "Open-Meteo from a spreadsheet": [line.replace(",", "\t") for line in SYDNEY],
     "a HOBO logger": [
         '"Plot Title: Roof"',
         '"#","Date Time, GMT+02:00","Solar Radiation, W/m² (LGR S/N: 1, SEN S/N: 2)"',
@@ -116,6 +131,12 @@ def test_a_services_file_needs_no_option(load, lines):
     trace = load(*lines)
     assert (trace.quantity, trace.values.tolist(), trace.duration_s) == ("W/m2", SUN, 48 * 3600)
     assert (trace.first_day, trace.clock_s) == (date(2023, 5, 2), 0)
+
+
+@pytest.mark.parametrize(("lines", "noon"), [(SYDNEY, "02:00"), (open_meteo(MADRID, 1), "10:00")])
+def test_visits_in_utc_meet_the_sun_of_their_own_moment(load, tmp_path, lines, noon):
+    (tmp_path / "visits.csv").write_text(f"time\n2023-05-02T{noon}:00.000Z\n")
+    assert Arrivals.load(tmp_path / "visits.csv", load(*lines)).spans_s[0, 0] == 12 * 3600
 
 
 def test_nasa_powers_other_unit(load):

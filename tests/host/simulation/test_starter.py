@@ -14,7 +14,7 @@ WATTS = 5e-4 * np.isin(np.arange(40), [*range(8), *range(30, 38)])
 
 
 def stepped_volts():
-    """The circuit itself, by small steps of charge: at each hour, the voltage of the starter."""
+    """An ideal switch, by small steps of charge: at each hour, the voltage of the starter."""
     starter_rate = Costs(PARTS.with_detector()).leak_rate(PARTS.starter_f)
     starter = main = 0.0
     is_on, hourly = False, [0.0]

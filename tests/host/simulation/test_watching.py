@@ -10,7 +10,7 @@ from specinf_host.errors import UserError
 from specinf_host.replay import Arrivals, Conditions, Deployment, Site, Trace, Views, Watch
 from specinf_host.replay.watching import VisitStudy
 from specinf_host.simulation import spans
-from specinf_host.simulation.watching import rivals
+from specinf_host.simulation.watching import rivals, sizing
 from specinf_host.simulation.watching.views import LAWN
 from support.sites import site
 
@@ -88,10 +88,27 @@ def test_a_starter_is_chosen_just_where_a_capacitor_for_the_night_would_be_slow_
     assert suited(days, [7200.0, 9000]) == (False, False)
     assert suited(days.charged(), [10.0, 70]) == (True, False)
     both_s = (86_400 * np.arange(4)[:, None, None] + np.array([[10.0, 70], [7200, 9000]])).reshape(-1, 2)
-    parts = (
-        VisitStudy(days, Site(days.trace, Arrivals(both_s), PERFECT), lawn()).with_suited_parts().deployment
-    )
+    place = Site(days.trace, Arrivals(both_s), PERFECT)
+    parts = VisitStudy(days, place, lawn()).with_suited_parts().deployment
     assert parts.starter and parts.capacitor_f > 0.1
+    for asked in (None, True):  # a user who names a capacitor gets just the parts that were named
+        named = VisitStudy(replace(parts, starter=False), place, lawn(), asked)
+        assert named.with_suited_parts(keep_capacitor=True).deployment.starter == bool(asked)
+
+
+def test_figures_that_assume_a_starter_say_so_and_list_all_its_parts():
+    deployment = replace(sunny(0.22), starter=True)
+    study = VisitStudy(deployment, Site(deployment.trace, VISITS, PERFECT), lawn())
+    verdict = study.verdict(study.run("price"))
+    assert any("--no-starter" in finding for finding in verdict.findings)
+    assert all(part in dict(verdict.parts)["Starter"] for part in ("under 1 Ω", "47 Ω", "MOSFET", "detector"))
+
+
+def test_no_schedule_beats_the_bound_by_showing_a_visitor_on_into_the_dark():
+    dusk = Trace("dusk", np.array([0.0, 1000, 2400]), np.array([5000.0, 0]), "lux")
+    place = Site(dusk, Arrivals(np.array([[950.0, 1100]])), PERFECT)
+    summary = Watch(Deployment.at(dusk, "xiao-nrf52840", 10, 0.022), place, lawn()).summary
+    assert sizing.in_light(place).found < summary.found <= sizing.bound(place, summary.started_s).found
 
 
 def test_footage_is_split_into_an_empty_scene_and_visitors(tmp_path):

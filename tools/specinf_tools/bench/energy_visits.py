@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from specinf_host.replay import Arrivals, Conditions, Deployment, Site, Views
 from specinf_host.replay.watching import VisitStudy
-from specinf_host.simulation.watching.sizing import in_light, with_suited_period
+from specinf_host.simulation.watching.sizing import bound, with_suited_period
 from specinf_tools.bench.energy_cases import TRACES, read_trace
 
 
@@ -36,14 +36,14 @@ HEADINGS = (
 
 
 def scores(data: Path, model: str, boards: Sequence[str], names: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """`findable` is the occupied time that is lit and after the first start. None finds more."""
+    """`findable` is the occupied time from the first that a started node could see. None finds more."""
     views = Views.load(None, model)
     for case in CASES:
         if case.board not in boards or case.trace not in (names or TRACES):
             continue
         study = _study(data, case, views)
         for summary in map(study.summary, study.policies if case.rivals else ["price"]):
-            findable = in_light(study.site, after_s=summary.started_s).found
+            findable = bound(study.site, summary.started_s).found
             fields = case._asdict() | summary.fields() | study.deployment.parts()
             yield fields | {"schedule": study.policy_name(summary.policy), "findable": findable}
 

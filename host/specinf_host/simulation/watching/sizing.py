@@ -36,11 +36,19 @@ class Shares(NamedTuple):
 
 
 def in_light(site: Site, share: float = 1, after_s: float = 0) -> Shares:
-    """The most that any node could give if it started then, or a share of that."""
+    """What a camera could see if it started then, or a share of that."""
     visible_s = site.visible_s.clip(min=after_s)
     visible_s = visible_s[visible_s[:, 1] > after_s]
     caught = float(np.mean(spans.overlaps_s(visible_s, site.visits_s) > 0))
     return Shares(share * caught, share * spans.total_s(visible_s) / (spans.total_s(site.occupied_s) or 1))
+
+
+def bound(site: Site, started_s: float) -> Shares:
+    """What no schedule can beat. One that stops looking goes on showing a subject, even in the dark."""
+    visible_s = site.visible_s[site.visible_s[:, 1] > started_s]
+    first_s = max(visible_s.min(initial=site.trace.duration_s), started_s)
+    found = spans.total_s(site.occupied_s.clip(min=first_s)) / (spans.total_s(site.occupied_s) or 1)
+    return Shares(in_light(site, after_s=started_s).caught, found)
 
 
 def shares_of(summary: WatchSummary) -> Shares:
