@@ -156,7 +156,8 @@ def _evident_column(table: Table, others: list[int], units: dict[int, Unit], uni
         fitting = [index for index in others if table.is_numeric(index)] or others
     if len(fitting) != 1:
         raise UserError(
-            f"{table.path} does not show its harvest: add --column with {_listed(table, fitting)}"
+            f"{table.path} does not show its harvest: add {'--unit, and ' * (not unit and not units)}"
+            f"--column with {_listed(table, fitting)}"
         )
     return fitting[0]
 

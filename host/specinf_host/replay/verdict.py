@@ -17,7 +17,7 @@ HARVESTER_MOST_W = 0.5  # what a BQ25570 takes in
 SAG_VOLTS = 0.05  # that a capacitor's resistance may cost under the heaviest load
 LEAST_SUPERCAPACITOR_F = 0.01
 SWITCH_OHMS = 47  # between a starter and the main capacitor
-STARTER_MOST_OHMS = 1  # an empty main capacitor draws 80 mA from it, which must not brown the node out
+MOST_OHMS = 1  # of any capacitor: a starter must give 80 mA to an empty main one without a brown-out
 
 
 @dataclass(frozen=True)
@@ -103,20 +103,21 @@ def _panel(deployment: Deployment) -> str:
     )
 
 
-def _capacitor(deployment: Deployment, capacitor_f: float, most_ohms: float = np.inf) -> str:
+def _capacitor(deployment: Deployment, capacitor_f: float) -> str:
     profile = deployment.profile
-    most_ohms = min(most_ohms, SAG_VOLTS * profile.off_volts / deployment.true_costs.watts(profile.peak_mw))
+    most_ohms = min(MOST_OHMS, SAG_VOLTS * profile.off_volts / deployment.true_costs.watts(profile.peak_mw))
     return (
         f"a {'super' * (capacitor_f >= LEAST_SUPERCAPACITOR_F)}capacitor of "
         f"{wording.with_prefix(capacitor_f, 'F')} for {profile.full_volts + 0.5:g} V or more, "
-        f"with a series resistance under {float(f'{most_ohms:.1g}'):g} Ω"
+        f"with a series resistance under {float(f'{most_ohms:.1g}'):g} Ω "
+        f"and a leak of about {float(f'{profile.leak_ua_per_f * capacitor_f:.1g}'):g} µA"
     )
 
 
 def _starter(deployment: Deployment) -> str:
     profile = deployment.profile
     return (
-        f"{_capacitor(deployment, profile.starter_f, STARTER_MOST_OHMS)}; and a P-channel MOSFET, "
+        f"{_capacitor(deployment, profile.starter_f)}; and a P-channel MOSFET, "
         f"{SWITCH_OHMS} Ω and a voltage detector of {profile.detector_ua:g} µA, which join the two "
         f"capacitors at {profile.join_volts:g} V. `docs/builds.md` shows how, but nobody has built it yet"
     )

@@ -140,6 +140,7 @@ def test_refining_or_repeating_keeps_the_power(load):
         ("sec,Light", ["0,1", "1,1"], {}, "--unit"),
         ("sec,Light", ["0,1", "1,1"], {"unit": "furlongs"}, "--unit furlongs"),
         ("sec,Light,CO2", ["0,1,2", "1,1,2"], {"unit": "lux"}, "--column with one of: 2 Light; 3 CO2"),
+        ("sec,Light,CO2", ["0,1,2", "1,1,2"], {}, "--unit, and --column"),
         ("sec,a (mW),b (mW)", ["0,1,2", "1,1,2"], {}, "--column"),
         ("sec,mW", ["0,1", "1,1"], {"column": "7"}, "--column 7"),
         ("sec,V", ["0,1", "1,1"], {}, "--load-ohms"),

@@ -54,7 +54,7 @@ class Site:
         starts_s = np.interp(into_s, spans.covered_s(lit_s, lit_s).ravel(), lit_s.ravel())
         lengths_s = min(ASSUMED_VISIT_S, total_s / 8) * dice.lognormal(0, 0.7, count)
         spans_s = np.stack([starts_s, np.minimum(starts_s + lengths_s, trace.duration_s)], 1)
-        remark = "The visits are made up, about one in each hour of light: give --visits to use your own."
+        remark = "The visits are made up, about one in each hour of light: give --visits or --visits-column."
         return cls(trace, Arrivals(spans_s, (remark,)), conditions)
 
     @property
