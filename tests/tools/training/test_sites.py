@@ -1,6 +1,8 @@
 """What `train --watch` makes of photographs and records, short of training."""
 
+import sys
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from specinf_host.outputs.records import Record, Recorder
 from specinf_host.outputs.records.examples import Crop
 from specinf_host.outputs.records.visits import StoredVisit
 from specinf_tools.datasets.sites import read_site
+from specinf_tools.training.running import Progress, train_watcher
 from specinf_tools.training.watching import photographs, records
 from specinf_tools.training.watching.locating import Locator
 from specinf_tools.training.watching.windows import Sampler
@@ -71,8 +74,8 @@ def visit(said, label=None, arrived=100):
     )
 
 
-def crop(time, left=0.4, visit=None):
-    return Crop("n", time, (left, 0.4, 0.2, 0.2), "nothing", visit, True, None)
+def crop(time, left=0.4, visit=None, label="nothing"):
+    return Crop("n", time, (left, 0.4, 0.2, 0.2), label, visit, True, None)
 
 
 def test_one_correction_labels_all_of_a_visits_windows_and_those_that_lead_to_them():
@@ -90,6 +93,10 @@ def test_one_correction_labels_all_of_a_visits_windows_and_those_that_lead_to_th
     assert labeller.of_crops(windows) == [0, 4, 4, 4, None, 4]
 
 
+def test_a_subject_that_never_became_a_visit_is_not_taught_as_nothing():
+    assert records.Labeller(CLASSES, []).of_crops([crop(10), crop(20, label="animal")]) == [0, None]
+
+
 def test_an_answer_that_was_corrected_elsewhere_is_no_label():
     visits = [visit("animal", "Person"), visit("animal"), visit("vehicle"), visit("person", "empty")]
     assert list(map(records.Labeller(CLASSES, visits).of_visit, visits)) == [1, None, 3, 0]
@@ -103,7 +110,17 @@ def test_a_record_whose_model_is_lost_keeps_its_classes_and_says_so(tmp_path):
     with Record(tmp_path / "site.db") as record:
         material = records.material_of(record, tell=told.append)
     assert (material.classes, material.start) == (CLASSES, "visitors")
-    assert "toy has moved" in told[0]
+    assert "toy has moved" in told[0] and "Corrected: 0" in told[1]
+
+
+@pytest.mark.parametrize(("epochs", "warns"), [(3, True), (None, False)])
+def test_too_few_epochs_are_named_before_training(tmp_path, monkeypatch, epochs, warns):
+    monkeypatch.setitem(sys.modules, "specinf_tools.training.watching.teaching", Mock())
+    with closing(Recorder(tmp_path / "site.db", OPTIONS)) as recorder:
+        Script(recorder, toy_watch_model(tmp_path / "toy")).a_morning().ends()
+    told = []
+    train_watcher(tmp_path / "site.db", tmp_path / "garden", Progress(told.append, iter), epochs)
+    assert ("may report nothing" in told[-1]) == warns
 
 
 def test_a_record_with_no_corrections_gives_its_empty_scenes_and_rehearses_the_rest(tmp_path):

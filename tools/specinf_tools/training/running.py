@@ -12,6 +12,9 @@ from specinf_tools.training.quiet import quietly
 from specinf_tools.training.watching import photographs, records
 from specinf_tools.training.workspace import UNFINISHED, Workspace
 
+# Of the default epochs. A new class starts by sharing `animal`'s chance, so at first neither is believed.
+TOO_BRIEF = 0.25
+
 
 class Progress(NamedTuple):
     tell: Callable[[str], None]
@@ -62,6 +65,11 @@ def train_watcher(
         site = read_site(data, progress.tell)
         progress.tell(f"Finding the subjects in {len(site):,} photographs.")
         material = photographs.material_of(site, bursts)
+    if epochs and epochs < TOO_BRIEF * material.epochs:
+        progress.tell(
+            f"--epochs {epochs:g} is far below the default for this data, {material.epochs:.0f}. "
+            "A model that is taught so briefly may report nothing at all."
+        )
     plan = Plan(epochs or material.epochs, starting_model(start or material.start), mirror)
     settings = plan.epochs, plan.start and plan.start.digest, mirror
     workspace = progress.begin(Workspace(output, *settings, *material.fingerprint()))

@@ -2,6 +2,7 @@
 
 A window that the model took for nothing is no proof that nothing was there. If it leads up to a visit's
 windows or follows from them, it shows that visit's subject. If it is near a visit in time, it is left out.
+So is one that the model took for a subject, but that never became a visit: nobody could correct it.
 """
 
 from bisect import bisect_left
@@ -77,6 +78,7 @@ def material_of(record: Record, bursts: bool | None = None, tell: Callable[[str]
         raise UserError(f"{record.path} needs both a visit and an empty scene: record for longer")
     later = Examples.merged(compress(found, held))
     corrected = sum(visit.corrected for visit in visits)
+    tell(f"Windows and pictures: {len(found):,}. Visits: {len(visits):,}. Corrected: {corrected:,}.")
     return Material(
         labeller.classes,
         len(found),
@@ -134,9 +136,12 @@ class Labeller:
                     if visit and visit.corrected and distance < 1:
                         visits[likest] = visits[likest] or visit
         return [
-            self.of_visit(visit) if visit or not self.is_clear(crop.node, crop.time) else 0
+            0 if not visit and self._shows_nothing(crop) else self.of_visit(visit)
             for crop, visit in zip(in_order, visits, strict=True)
         ]
+
+    def _shows_nothing(self, crop: Crop) -> bool:
+        return is_empty_class(crop.label) and self.is_clear(crop.node, crop.time)
 
     def is_clear(self, node: str, time: float) -> bool:
         """Whether no true visit was under way, or about to be."""
