@@ -12,7 +12,6 @@ from array import array
 from struct import pack_into
 
 from specinf_node.compat import as_items, const, heap_lock, heap_unlock, micropython, ptr8, ptr16, ptr32
-from specinf_node.protocol.wire import copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -138,7 +137,10 @@ def _sort(by_tile: ptr8, by_layer: ptr8, starts: ptr16, tiles_and_layers: int) -
     for _ in range(tiles_and_layers & 255):
         for tile in range(tiles_and_layers >> 8):
             source = starts[tile]
-            count = 1 if by_tile[source] == ABSENT else 1 + by_tile[source]
-            target = int(copy(by_layer, target, by_tile, source, count))
-            starts[tile] = source + count
+            stop = source + 1 + (0 if by_tile[source] == ABSENT else by_tile[source])
+            while source < stop:
+                by_layer[target] = by_tile[source]
+                source += 1
+                target += 1
+            starts[tile] = stop
     return 0
