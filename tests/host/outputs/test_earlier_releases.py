@@ -77,7 +77,8 @@ with Record(sys.argv[1]) as record:
     page.correct(visit.id, "gardener")
     windows = page.windows("lawn", 0, visit.id)["windows"]
     shown = [page.frame("lawn", window["id"], 7) is not None for window in windows]
-    print(json.dumps([page.visits({})["totals"], sum(shown), material_of(record).classes[-1]]))
+    classes = material_of(record, tell=lambda line: None).classes
+    print(json.dumps([page.visits({})["totals"], sum(shown), classes[-1]]))
 """
 
 
