@@ -6,6 +6,6 @@ DIGESTS = {
     "actions": ["f446948e9ca47e32"],
     "activity": ["cc7b87f6cd97c6aa"],
     "cifar10": ["e45289b60daf0855"],
-    "visitors": ["de1dc4cbfa0cd0ea"],
+    "visitors": ["de1dc4cbfa0cd0ea", "81230caff56bb737"],
     "words": ["48378ada1b0870cc"],
 }

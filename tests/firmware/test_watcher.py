@@ -173,6 +173,14 @@ def test_a_still_thing_that_only_looks_like_a_person_is_soon_dropped():
     assert camera.show(times=10) == []
 
 
+def test_someone_who_sits_down_does_not_turn_into_a_vehicle():
+    camera = Camera(parked=ANIMAL)
+    camera.show(times=3)
+    assert camera.show(SITTER) == [PERSON]
+    camera.answer = lambda window: ANIMAL
+    assert all(camera.show(SITTER) == [PERSON] for _ in range(300))
+
+
 def test_a_vehicle_that_is_there_at_boot_is_parked():
     camera = Camera(parked=ANIMAL)
     assert camera.show((BLUE, 64, 32, 32, 72), times=3) == []

@@ -318,6 +318,10 @@ class Watcher:
         if self._fruitless > _RESTLESS and not track.label:
             for label in range(1, len(self._verdict)):
                 self._verdict[label] = max(self._verdict[label] - _WARINESS, 0)
+        parked = self._parked
+        sits = track.label and track.label != parked and 4 * track.moved < track.cells
+        if sits and parked and self._verdict[parked] > EVEN:  # nobody turns into a vehicle by sitting down
+            self._verdict[parked] = self._verdict[track.label] = EVEN
         track.weigh(self._verdict)
         if not track.cells:
             self._conclude_search(track)

@@ -34,7 +34,7 @@ SUSPECT_SHARE = 0.003  # are left out: the hardest of all show people whom the d
 LABEL_SHARE = 0.3  # of the node's targets; the rest is the host's opinion
 # Each class's odds in a region, over those in a training window. A region has moved, so it is less often
 # empty. The values were chosen on the validation scenes.
-REGION_ODDS = np.array([0.45, 1, 1, 1.5], np.float32)
+REGION_ODDS = np.array([0.45, 1, 0.67, 1], np.float32)
 NODE_BATCH, HOST_BATCH = 128, 192
 NODE_RATE, HOST_RATE = 0.003, 0.0006
 # For each level, how many of a batch it learns from and how much each exit counts. Regions are rare, so a
