@@ -142,9 +142,9 @@ def test_the_benchmark_scores_each_scene_and_the_quiet_ones(reference_data, tmp_
 def test_the_published_figures_hold_on_the_test_scenes(reference_data):
     rows = run_json("specinf-tools", "bench", "watch", "--data", reference_data)
     both = rows[-5]  # then come the node alone, and three quiet scenes
-    assert both["person_found"] >= 0.875
-    assert both["person_false"] <= 0.12
-    assert both["instructions"] <= 1_700_000
+    assert both["person_found"] >= 0.9
+    assert both["person_false"] <= 0.05
+    assert both["instructions"] <= 1_600_000
 
 
 def test_a_node_leaves_its_deeper_exits_only_to_a_host_with_a_better_network():
