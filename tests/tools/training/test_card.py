@@ -50,3 +50,10 @@ def test_the_default_is_the_cheapest_of_the_best(mistakes, level, exit):
     chosen, price = cheapest_of_the_best(model, answers, truth)
     assert chosen == level
     assert set(answers[level].exits_at(model, price)) == {exit}
+
+
+def test_a_lower_level_that_ties_by_luck_is_not_the_default():
+    truth, rows = np.arange(100) % 2, np.arange(100)[:, None].repeat(3, 1)
+    confidences = np.full((100, 3), CERTAIN * 9 // 10)
+    answers = [Answers(level, truth[:, None] ^ (rows // 10 == level), confidences) for level in range(3)]
+    assert cheapest_of_the_best(Model.load("cifar10"), answers, truth)[0] == 2

@@ -107,12 +107,19 @@ def cheapest_of_the_best(
     tolerance: float = AS_GOOD,
     balanced: bool = True,
 ) -> tuple[int, float]:
-    """The level and price with the least work, of those within `tolerance` of the best accuracy."""
-    choices = []
+    """The level and price with the least work, of those within `tolerance` of the best accuracy.
+
+    Of the many choices on a lower level, one may match the top level by luck. So each is marked down by two
+    standard errors of its difference from that level, which is nothing if they get the same images right.
+    """
+    choices, top = [], answers[-1]
+    top_is_right = top.labels[:, -1] == labels
     for each, price in product(answers, PRICES):
         exits = each.exits_at(model, price)
         work = kernel_instructions(model, each.level)[exits - 1].mean()
-        choices.append((work, price, each.level, expected_accuracy(each.labels_at(exits), labels, balanced)))
+        answered = each.labels_at(exits)
+        luck = 0 if each is top else 2 * np.std((answered == labels) * 1 - top_is_right) / len(labels) ** 0.5
+        choices.append((work, price, each.level, expected_accuracy(answered, labels, balanced) - luck))
     best = max(accuracy for *_, accuracy in choices)
     _, price, level, _ = min(choice for choice in choices if choice[-1] >= best - tolerance)
     return level, price

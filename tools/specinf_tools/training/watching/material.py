@@ -8,7 +8,7 @@ from specinf_host.model import Model
 from specinf_tools.training.watching.windows import Examples
 
 SHIPPED_START = "visitors"
-WINDOWS = 1700  # to learn from, times the square root of the examples
+WINDOWS = 3400  # to learn from, times the square root of the examples
 FEWEST_WINDOWS, MOST_WINDOWS = 12_000, 160_000
 
 

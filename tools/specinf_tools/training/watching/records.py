@@ -73,7 +73,7 @@ def material_of(record: Record, bursts: bool | None = None, tell: Callable[[str]
         held[:] = False  # too few to spare any
     everything = Examples.merged(found)
     settings = everything.empty_views or [region.view for region in everything.subjects]
-    rehearsal = drawn_subjects(labeller.classes, settings)
+    rehearsal = drawn_subjects(labeller.classes, settings, everything.labels())
     if (everything + rehearsal).labels() == {0} or 0 not in everything.labels():
         raise UserError(f"{record.path} needs both a visit and an empty scene: record for longer")
     later = Examples.merged(compress(found, held))

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from specinf_host.model import WATCH, Model
+from specinf_host.model.stages import require_network
 from specinf_tools.datasets.photographs import Dataset
 from specinf_tools.training import camera_card, saving
 from specinf_tools.training.camera_fusion import fit_camera
@@ -77,7 +78,8 @@ def teach(material: Material, plan: Plan, workspace: Workspace, track: Track) ->
     data = Dataset(classes, *learnt.draw(CODER_WINDOWS), *held.draw(HELD_WINDOWS))
     # Half of the windows are empty, so plain accuracy is fair, and no rare species can sway it.
     model, _ = saving.save_node(node, data, workspace.draft, WATCH, balanced=False)
-    model = replace(model, bursts=material.bursts)
+    if material.bursts:  # one window decides, so every stage counts for as long as the node is in doubt
+        model = replace(model, bursts=True, network=replace(require_network(model), default_price=0.0))
     model.save()
     # A site's few examples teach a larger network nothing more, so the host's is blank and has no say.
     saving.save_host(host_network(len(classes), data.shape, widths=[]), data.images[:1], model.folder)
