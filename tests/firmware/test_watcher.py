@@ -173,6 +173,15 @@ def test_a_still_thing_that_only_looks_like_a_person_is_soon_dropped():
     assert camera.show(times=10) == []
 
 
+@pytest.mark.parametrize(("top", "first"), [(100, []), (60, [ANIMAL])])
+def test_a_doubtful_sliver_at_the_edge_needs_a_second_look(top, first):
+    camera, thing = Camera(), (BLUE, 40, top, 24, 20)
+    camera.show(times=3)
+    camera.commit = ANIMAL, round(0.8 * CERTAIN)
+    assert camera.show(thing) == first
+    assert camera.show(thing, times=2) == [ANIMAL]
+
+
 def test_someone_who_sits_down_does_not_turn_into_a_vehicle():
     camera = Camera(parked=ANIMAL)
     camera.show(times=3)

@@ -26,6 +26,7 @@ __all__ = ["MOST_SUBJECTS", "SUBJECT_BYTES", "Watcher"]
 _MOST_WINDOWS = const(3)  # in a capture; but only one while a subject is in view, or the scene is restless
 _RESTLESS = const(3)  # looks at regions that found nothing, less one for each usual period since
 _WARINESS = const(8)  # the evidence that such a scene takes from each new subject's verdicts
+_SLIVER = const(12)  # the same, at first, for a small region at the edge: the top of a head looks like a cat
 _USUAL_PERIOD_MS = const(500)
 _LONG_GAP = const(16)  # usual periods; all longer gaps count as this
 _LONGEST_CALM = const(60)
@@ -315,9 +316,12 @@ class Watcher:
         self._judged = False
         if not track or not judged:
             return
-        if self._fruitless > _RESTLESS and not track.label:
+        wariness = _WARINESS if self._fruitless > _RESTLESS and not track.label else 0
+        if not track.looks and area(track.box) < _SMALL and scanner.at_edge(track.box):
+            wariness = _SLIVER
+        if wariness:
             for label in range(1, len(self._verdict)):
-                self._verdict[label] = max(self._verdict[label] - _WARINESS, 0)
+                self._verdict[label] = max(self._verdict[label] - wariness, 0)
         parked = self._parked
         sits = track.label and track.label != parked and 4 * track.moved < track.cells
         if sits and parked and self._verdict[parked] > EVEN:  # nobody turns into a vehicle by sitting down
