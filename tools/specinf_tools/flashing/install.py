@@ -21,7 +21,7 @@ from specinf_tools.flashing.bundle import ROM_IMAGE, START_NODE, Setup, bundle_f
 from specinf_tools.flashing.drivers import Driver, driver_for
 from specinf_tools.flashing.firmware import Firmware
 from specinf_tools.flashing.ownership import MAIN, MANIFEST, PREFIX, SETTINGS, Cleanup
-from specinf_tools.flashing.terminal import BoardError, Terminal
+from specinf_tools.flashing.terminal import BoardError, OutOfHeap, Terminal
 
 SELF_TEST_S = 60
 _MAIN_ON_ITS_WAY = f"{PREFIX}main.part"
@@ -129,9 +129,10 @@ def self_test(terminal: Terminal, model: Model | None) -> list[list[int]]:
         results = terminal.evaluate("run_golden(node.model, node.pixels, time.ticks_us)", SELF_TEST_S)
         terminal.run("board.check_camera()", SELF_TEST_S)
         terminal.run(f"board.rewind() if board.PLAYS_BACK else {CAPTURE}", SELF_TEST_S)
+    except OutOfHeap:
+        raise
     except BoardError as error:
-        cure = "train a smaller model" if "MemoryError" in str(error) else "docs/boards.md has the wiring"
-        raise UserError(f"the self-test failed with {error}; {cure}") from None
+        raise UserError(f"the self-test failed with {error}; docs/boards.md has the wiring") from None
     pixels = bytearray(camera_bytes(np.zeros(model.shape, np.uint8)))
     expected = golden.run_golden(DesktopModel(model), pixels, lambda: 0)
     for level, (steps, expected_steps) in enumerate(zip(results, expected, strict=True)):

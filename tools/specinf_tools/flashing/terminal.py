@@ -33,6 +33,10 @@ class BoardError(UserError):
     """An exception on the board. The message is its last line."""
 
 
+class OutOfHeap(BoardError):
+    """A MemoryError, with its cure."""
+
+
 class Terminal:
     """A board that is stopped."""
 
@@ -87,7 +91,10 @@ class Terminal:
             with redirect_stdout(io.StringIO()):  # mpremote prints the bytes that it did not expect
                 yield
         except TransportExecError as error:
-            raise BoardError(error.error_output.strip().splitlines()[-1]) from None
+            last = error.error_output.strip().splitlines()[-1]
+            if last.startswith("MemoryError"):
+                raise OutOfHeap(f"the board ran out of heap ({last}): train a smaller model") from None
+            raise BoardError(last) from None
         except (TransportError, OSError) as error:
             raise UserError(
                 f"{self.port} stopped answering ({error}): reset the board and try again"
