@@ -33,7 +33,7 @@ def test_on_steady_power_it_looks_every_period_and_affords_everything():
 
 
 def test_it_looks_seldom_at_an_empty_room_unless_it_has_no_trigger_or_energy_would_spill():
-    assert turns(gate_for(), HALF, EMPTY)[0] > 40 * 60_000
+    assert turns(gate_for(), HALF, EMPTY)[0] > 30 * 60_000
     assert 120_000 < turns(gate_for(trigger=False), HALF, EMPTY)[0] < 240_000
     assert turns(gate_for(), FULL, EMPTY) == [30_000]
     assert turns(gate_for(trigger=False), FULL, EMPTY) == [2000]

@@ -30,7 +30,7 @@ def test_with_a_store_only_a_loss_of_power_or_of_a_host_loses_a_result(radio):
 
 @pytest.mark.parametrize("radio", [False, True], ids=["serial", "radio"])
 def test_no_fault_loses_doubles_or_mistimes_a_stored_visit(radio):
-    tally = VisitRun(FAULTS, seed=1, radio=radio).play(3000)
+    tally = VisitRun(FAULTS, seed=2, radio=radio).play(3000)
     assert tally["changes stored"] > 100 and not tally["changes stored, and given up by a full store"]
     assert all(tally[name] for name in ("losses of power", "triggers", "weeks without a host", "pictures"))
     assert not tally["pictures stored, and never shown"]

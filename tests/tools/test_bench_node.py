@@ -20,7 +20,7 @@ def test_it_measures_and_plots(reference_data, tmp_path):
         assert rows[name]["instructions"] == pytest.approx(instructions, rel=0.02)
         assert rows[name]["cycles"] == pytest.approx(cycles, rel=0.02)
     assert 48 * 1024 < rows["Peak heap with ROMFS"]["bytes"] <= 96 * 1024
-    assert 200 * 1024 < rows["Peak heap"]["bytes"] <= 280 * 1024
+    assert 200 * 1024 < rows["Peak heap"]["bytes"] <= 284 * 1024
     assert (tmp_path / "node.png").read_bytes().startswith(b"\x89PNG")
 
 

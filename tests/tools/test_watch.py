@@ -149,7 +149,7 @@ def test_the_published_figures_hold_on_the_test_scenes(reference_data):
 
 def test_a_node_leaves_its_deeper_exits_only_to_a_host_with_a_better_network():
     visitors = Model.load("visitors")
-    footage = list(Footage(visitors.folder.parent / "demo/lawn"))[:12]
+    footage = list(Footage(visitors.folder.parent / "demo/lawn"))
 
     def deeper_stages(model):
         frames = Preview(model, 0.5).watch(footage)

@@ -72,7 +72,7 @@ def test_the_model_replays(trained):
 def test_the_card_keeps_class_names_as_text(trained):
     card = (trained[0].folder / "README.md").read_text()
     assert r"| stripes \| \<b\> | 6 |" in card
-    assert "| openmv-rt1062 | fits |" in card
+    assert any(row.startswith("| openmv-rt1062 |") and row.endswith("| fits |") for row in card.splitlines())
 
 
 def test_the_host_does_not_undo_the_node_on_later_footage_of_a_site(tmp_path, reference_data):
